@@ -1,0 +1,48 @@
+//! The interface between a world and training.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Observation, Spec, Task};
+
+/// Why an episode stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// The task is over, so nothing follows the last observation.
+    Terminated,
+    /// Time ran out. The last observation still has a value, and targets bootstrap from it.
+    Truncated,
+    /// The simulation broke down. The episode counts as a failure and is never learned from.
+    Diverged,
+}
+
+/// The outcome of one action.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub observation: Observation,
+    pub reward: f32,
+    pub success: bool,
+    /// `None` while the episode goes on.
+    pub ending: Option<Ending>,
+}
+
+/// A world with tasks in it.
+pub trait Env: Send {
+    fn spec(&self) -> &Spec;
+
+    fn tasks(&self) -> &[Task];
+
+    /// Starts an episode of `tasks()[task]`. The seed alone decides the scene, whatever ran before.
+    fn reset(&mut self, task: usize, seed: u64) -> Result<(Context, Observation)>;
+
+    /// Applies an action, after clipping it to the last observation's bounds.
+    fn step(&mut self, action: &[f32]) -> Result<Step>;
+
+    /// What this world's noisy scripted explorer would do now, if it has one.
+    fn scripted_action(&mut self) -> Option<Vec<f32>> {
+        None
+    }
+}
+
+/// Makes an environment for each worker that needs one.
+pub type EnvFactory = dyn Fn() -> Result<Box<dyn Env>> + Send + Sync;

@@ -1,0 +1,45 @@
+//! One attempt at a task, with each frame kept once.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Ending, Observation};
+
+/// `T` actions and rewards, between `T + 1` observations.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Episode {
+    /// An index into the environment's tasks.
+    pub task: usize,
+    pub context: Context,
+    pub observations: Vec<Observation>,
+    pub actions: Vec<Vec<f32>>,
+    pub rewards: Vec<f32>,
+    pub ending: Ending,
+    pub success: bool,
+}
+
+impl Episode {
+    pub fn steps(&self) -> usize {
+        self.actions.len()
+    }
+
+    /// Whether nothing follows the outcome of action `step`.
+    pub fn terminates_at(&self, step: usize) -> bool {
+        step + 1 == self.steps() && self.ending == Ending::Terminated
+    }
+
+    /// The discounted reward that the episode went on to collect from `step`.
+    pub fn return_from(&self, step: usize, discount: f32) -> f32 {
+        self.rewards[step..].iter().rev().fold(0.0, |later, reward| reward + discount * later)
+    }
+
+    /// The memory that the episode holds.
+    pub fn bytes(&self) -> usize {
+        let observation = |o: &Observation| {
+            size_of::<Observation>() + o.image.len() + 4 * (o.state.len() + 2 * o.bounds.low.len())
+        };
+        let action = |a: &Vec<f32>| size_of::<Vec<f32>>() + 4 * (a.len() + 1);
+        size_of::<Self>()
+            + self.observations.iter().map(observation).sum::<usize>()
+            + self.actions.iter().map(action).sum::<usize>()
+    }
+}

@@ -1,0 +1,15 @@
+//! What every other crate agrees on: observations, episodes, environments and seeds.
+
+mod env;
+mod episode;
+mod observation;
+mod overlay;
+mod seed;
+mod task;
+
+pub use env::{Ending, Env, EnvFactory, Step};
+pub use episode::Episode;
+pub use observation::{Bounds, Context, ImageShape, Marker, Observation, Spec};
+pub use overlay::Square;
+pub use seed::{Role, Seed, Stream};
+pub use task::{Split, Task, TaskSampler};

@@ -1,0 +1,75 @@
+//! What a policy is told: the sizes, each step's observation, and the episode's task context.
+
+use serde::{Deserialize, Serialize};
+
+/// The size of an image stored row by row, channels last, one byte a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageShape {
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
+impl ImageShape {
+    pub fn bytes(&self) -> usize {
+        self.height * self.width * self.channels
+    }
+}
+
+/// The sizes of an environment's observations and actions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spec {
+    pub image: ImageShape,
+    pub state_dim: usize,
+    /// Every action value lies in [-1, 1]; the environment scales it to its own units.
+    pub action_dim: usize,
+    /// How many kinds of marker the tasks use, such as "pick this" and "put it near this".
+    pub marker_roles: usize,
+}
+
+/// The actions that are safe in one state: a box inside [-1, 1].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub low: Vec<f32>,
+    pub high: Vec<f32>,
+}
+
+impl Bounds {
+    /// Allows every action.
+    pub fn full(action_dim: usize) -> Self {
+        Self { low: vec![-1.0; action_dim], high: vec![1.0; action_dim] }
+    }
+
+    pub fn clip(&self, action: &mut [f32]) {
+        for ((value, low), high) in action.iter_mut().zip(&self.low).zip(&self.high) {
+            *value = value.clamp(*low, *high);
+        }
+    }
+}
+
+/// What a real robot would know at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    #[serde(with = "serde_bytes")]
+    pub image: Vec<u8>,
+    /// Arm and gripper state, scaled to about unit range.
+    pub state: Vec<f32>,
+    pub bounds: Bounds,
+}
+
+/// The centre of a target's bounding box in the episode's first frame.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marker {
+    /// Below [`Spec::marker_roles`].
+    pub role: usize,
+    /// From the left edge (0) to the right edge (1).
+    pub x: f32,
+    /// From the top edge (0) to the bottom edge (1).
+    pub y: f32,
+}
+
+/// What tells the policy its task. It is fixed at the start of the episode.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Context {
+    pub markers: Vec<Marker>,
+}
