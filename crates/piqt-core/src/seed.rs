@@ -1,7 +1,7 @@
 //! Every random stream comes from (run seed, role, index), so counters are all that a run has to
 //! store to go on where it stopped.
 
-use rand::rngs::ChaCha8Rng;
+use rand_chacha::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 /// A generator whose output is the same on every platform.
