@@ -1,0 +1,142 @@
+//! The gripper's bodies: a palm pulled along by a capped force, and two motorised fingers.
+//! Nothing but friction holds an object.
+
+use glam::Vec3;
+use rapier3d::prelude::*;
+
+use crate::robot::{ROBOT, Tool};
+use crate::solid::Solid;
+
+const PALM_MASS: f32 = 0.8;
+const FINGER_MASS: f32 = 0.15;
+/// About every axis, for the palm and for each finger.
+const INERTIA: f32 = 0.003;
+const MAX_TORQUE: f32 = 1.5;
+/// The share of its distance from the planned path that the palm makes up in each tick.
+const CORRECTION: f32 = 0.6;
+/// How far ahead of a finger its motor aims. With the grip force, this sets the motor's stiffness.
+const SQUEEZE: f32 = 0.012;
+/// The fingers' speed, in m/s, at which the motor's damping cancels its force.
+const FINGER_SPEED: f32 = 0.45;
+/// The direction along the palm's y in which each finger opens.
+const SIDES: [f32; 2] = [1.0, -1.0];
+
+/// The palm, in the tool's frame.
+pub fn palm_solid() -> Solid {
+    let hand = &ROBOT.gripper;
+    Solid::cuboid(hand.palm, Vec3::Z * (hand.finger.z + hand.palm.z / 2.0))
+}
+
+/// A finger in the tool's frame, when it is shut.
+fn finger_solid(side: f32) -> Solid {
+    let size = ROBOT.gripper.finger;
+    Solid::cuboid(size, Vec3::new(0.0, side * size.y / 2.0, size.z / 2.0))
+}
+
+struct Finger {
+    side: f32,
+    body: RigidBodyHandle,
+    collider: ColliderHandle,
+    joint: ImpulseJointHandle,
+}
+
+pub struct Gripper {
+    palm: RigidBodyHandle,
+    fingers: [Finger; 2],
+}
+
+impl Gripper {
+    /// Adds an open gripper to the world.
+    pub fn new(world: &mut PhysicsWorld, tool: Tool) -> Self {
+        let travel = ROBOT.gripper.opening / 2.0;
+        let (palm, _) = insert(world, tool.pose(), palm_solid(), PALM_MASS);
+        let fingers = SIDES.map(|side| {
+            let open = tool.pose() * Pose::from_translation(Vec3::Y * side * travel);
+            let (body, collider) = insert(world, open, finger_solid(side), FINGER_MASS);
+            let slide = PrismaticJointBuilder::new(Vec3::Y * side)
+                .limits([0.0, travel])
+                .motor_model(MotorModel::ForceBased)
+                .motor_max_force(2.0 * ROBOT.gripper.grip_force);
+            Finger { side, body, collider, joint: world.insert_impulse_joint(palm, body, slide) }
+        });
+        Self { palm, fingers }
+    }
+
+    pub fn tool(&self, world: &PhysicsWorld) -> Tool {
+        let pose = world.bodies[self.palm].position();
+        Tool { position: pose.translation, yaw: (pose.rotation * Vec3::X).truncate().to_angle() }
+    }
+
+    /// The distance between the fingers.
+    pub fn opening(&self, world: &PhysicsWorld) -> f32 {
+        let [left, right] = self.fingers.each_ref().map(|finger| world.bodies[finger.body].translation());
+        left.distance(right)
+    }
+
+    pub fn finger_solids(&self, world: &PhysicsWorld) -> [Solid; 2] {
+        self.fingers
+            .each_ref()
+            .map(|finger| finger_solid(finger.side).placed(world.bodies[finger.body].position()))
+    }
+
+    /// Whether both fingers press on a body.
+    pub fn holds(&self, world: &PhysicsWorld, body: RigidBodyHandle) -> bool {
+        self.fingers.iter().all(|finger| {
+            world.bodies[body].colliders().iter().any(|&collider| {
+                world
+                    .contact_pair(finger.collider, collider)
+                    .is_some_and(|pair| pair.total_impulse_magnitude() > 0.0)
+            })
+        })
+    }
+
+    /// Sets the forces for one tick, in which the plan goes from `from` to `to`.
+    pub fn drive(&self, world: &mut PhysicsWorld, from: Tool, to: Tool, closing: bool) {
+        let hand = &ROBOT.gripper;
+        let dt = world.integration_parameters.dt;
+        let now = self.tool(world);
+        let velocity = (to.position - from.position + CORRECTION * (from.position - now.position)) / dt;
+        let spin = (to.yaw - from.yaw + CORRECTION * (from.yaw - now.yaw)) / dt;
+        let palm = &mut world.bodies[self.palm];
+        let force = (PALM_MASS + 2.0 * FINGER_MASS) * (velocity - palm.linvel()) / dt;
+        let torque = 3.0 * INERTIA * (spin - palm.angvel().z) / dt;
+        palm.reset_forces(false);
+        palm.reset_torques(false);
+        palm.add_force(force.clamp_length_max(hand.push_force), false);
+        palm.add_torque(Vec3::Z * torque.clamp(-MAX_TORQUE, MAX_TORQUE), false);
+
+        // Both motors aim from the fingers' mean place, which centres a grasp as a geared pair would.
+        let aim = self.opening(world) / 2.0 + if closing { -SQUEEZE } else { SQUEEZE };
+        let (stiffness, damping) = (hand.grip_force / SQUEEZE, hand.grip_force / FINGER_SPEED);
+        for finger in &self.fingers {
+            let joint = world.impulse_joints.get_mut(finger.joint, false).expect("joints are never removed");
+            joint.data.set_motor_position(JointAxis::LinX, aim, stiffness, damping);
+        }
+    }
+}
+
+/// The arm carries the gripper's weight and keeps it upright, so its bodies neither fall nor tilt.
+fn insert(
+    world: &mut PhysicsWorld,
+    pose: Pose,
+    solid: Solid,
+    mass: f32,
+) -> (RigidBodyHandle, ColliderHandle) {
+    let body = RigidBodyBuilder::dynamic()
+        .pose(pose)
+        .gravity_scale(0.0)
+        .can_sleep(false)
+        .gyroscopic_forces_enabled(false)
+        .enabled_rotations(false, false, true)
+        .additional_mass_properties(MassProperties::new(Vec3::ZERO, mass, Vec3::splat(INERTIA)));
+    let (offset, shape) = solid.collider();
+    let collider = ColliderBuilder::new(shape)
+        .position(offset)
+        .density(0.0)
+        .friction(ROBOT.gripper.friction)
+        .friction_combine_rule(CoefficientCombineRule::Multiply)
+        .collision_groups(
+            InteractionGroups::all().with_memberships(Group::GROUP_1).with_filter(!Group::GROUP_1),
+        );
+    world.insert(body, collider)
+}

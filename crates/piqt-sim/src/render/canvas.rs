@@ -1,0 +1,122 @@
+//! Depth and colour at four samples a pixel, and the drawing of lit solids into them.
+
+use glam::{Mat3, Vec2, Vec3};
+
+use super::Camera;
+use super::ray::{self, Hit, select};
+use crate::solid::{Colour, Shape, Solid};
+
+/// Rows are drawn in whole SIMD vectors of this many samples.
+const LANES: usize = 4;
+
+pub struct Light {
+    /// A unit vector that points at the lamp.
+    pub towards: Vec3,
+    pub ambient: f32,
+    pub direct: f32,
+}
+
+#[derive(Default)]
+pub struct Canvas {
+    /// In samples: twice the image's height and width.
+    rows: usize,
+    columns: usize,
+    stride: usize,
+    depth: Vec<f32>,
+    /// Red in the lowest byte, then green and blue.
+    colour: Vec<u32>,
+}
+
+impl Canvas {
+    /// Starts a picture of this size, with a plain colour behind everything.
+    pub fn clear(&mut self, [height, width]: [usize; 2], [red, green, blue]: Colour) {
+        (self.rows, self.columns, self.stride) = (2 * height, 2 * width, (2 * width).next_multiple_of(LANES));
+        self.depth.clear();
+        self.depth.resize(self.rows * self.stride, f32::INFINITY);
+        self.colour.clear();
+        self.colour.resize(self.rows * self.stride, u32::from_le_bytes([red, green, blue, 0]));
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        (self.rows, self.columns, self.stride) = (other.rows, other.columns, other.stride);
+        self.depth.clone_from(&other.depth);
+        self.colour.clone_from(&other.colour);
+    }
+
+    pub fn draw(&mut self, camera: &Camera, light: &Light, solid: &Solid, colour: Colour) {
+        match solid.shape {
+            Shape::Box => self.cast(camera, light, solid, colour, ray::cube),
+            Shape::Ellipsoid => self.cast(camera, light, solid, colour, ray::sphere),
+            Shape::Cylinder => self.cast(camera, light, solid, colour, ray::cylinder),
+        }
+    }
+
+    fn cast(
+        &mut self,
+        camera: &Camera,
+        light: &Light,
+        solid: &Solid,
+        colour: Colour,
+        meet: impl Fn(Vec3, Vec3) -> Hit,
+    ) {
+        let size = Vec2::new(self.columns as f32, self.rows as f32);
+        let [low, high] =
+            camera.bounding_box(solid).map(|corner| (corner * size).round().clamp(Vec2::ZERO, size));
+        if low.cmpge(high).any() {
+            return;
+        }
+        let (left, right) = (low.x as usize / LANES * LANES, (high.x as usize).next_multiple_of(LANES));
+
+        // Rays move to the unit shape's frame, which leaves distances along them as they are.
+        let shrink = solid.half.recip();
+        let to_unit = Mat3::from_diagonal(shrink) * Mat3::from_quat(solid.pose.rotation.inverse());
+        let origin = to_unit * (camera.eye - solid.pose.translation);
+        let rays = to_unit * camera.rays;
+        let across = rays.x_axis / size.x;
+        let lamp = solid.pose.inverse_transform_vector(light.towards) * light.direct;
+        let (ambient, albedo) = (light.ambient, Vec3::from(colour.map(f32::from)));
+
+        for row in low.y as usize..high.y as usize {
+            let first = rays * ((Vec2::new(left as f32, row as f32) + 0.5) / size).extend(1.0);
+            let span = row * self.stride + left..row * self.stride + right;
+            let samples = self.depth[span.clone()].iter_mut().zip(&mut self.colour[span]);
+            for (column, (depth, colour)) in samples.enumerate() {
+                let hit = meet(origin, first + across * column as i32 as f32);
+                let normal = hit.normal * shrink;
+                let facing = normal.dot(lamp) / normal.length();
+                // Faces turned from the lamp keep a little of its shading, so that they still look round.
+                let lit = albedo * (ambient + select(facing > 0.0, facing, 0.25 * facing));
+                let nearest = (hit.distance < *depth) & (hit.distance > 0.0);
+                *depth = select(nearest, hit.distance, *depth);
+                *colour = select(nearest, byte(lit.x) | byte(lit.y) << 8 | byte(lit.z) << 16, *colour);
+            }
+        }
+    }
+
+    /// Averages each pixel's samples into RGB bytes.
+    pub fn image(&self) -> Vec<u8> {
+        let mut image = vec![0; self.rows / 2 * self.columns / 2 * 3];
+        let mut means = vec![0; self.columns / 2];
+        for (line, samples) in
+            image.chunks_exact_mut(self.columns / 2 * 3).zip(self.colour.chunks_exact(2 * self.stride))
+        {
+            let (upper, lower) = samples.split_at(self.stride);
+            for ((mean, [a, b]), [c, d]) in means.iter_mut().zip(upper.as_chunks().0).zip(lower.as_chunks().0)
+            {
+                // Red and blue are far enough apart in a word to be summed together.
+                let average = |mask: u32| (((a & mask) + (b & mask) + (c & mask) + (d & mask)) >> 2) & mask;
+                *mean = average(0xff00ff) | average(0x00ff00);
+            }
+            for (pixel, mean) in line.chunks_exact_mut(3).zip(&means) {
+                pixel.copy_from_slice(&mean.to_le_bytes()[..3]);
+            }
+        }
+        image
+    }
+}
+
+/// Rounds by adding 2²³, which leaves the integer in the low bits; a saturating `as` does not vectorise.
+#[inline(always)]
+fn byte(value: f32) -> u32 {
+    (select(value < 255.0, value, 255.0) + 8_388_608.0).to_bits() & 0xff
+}
