@@ -4,6 +4,7 @@ mod env;
 mod episode;
 mod observation;
 mod overlay;
+mod range;
 mod seed;
 mod task;
 
@@ -11,5 +12,6 @@ pub use env::{Ending, Env, EnvFactory, Step};
 pub use episode::Episode;
 pub use observation::{Bounds, Context, ImageShape, Marker, Observation, Spec};
 pub use overlay::Square;
+pub use range::in_range;
 pub use seed::{Role, Seed, Stream};
 pub use task::{Split, Task, TaskSampler};

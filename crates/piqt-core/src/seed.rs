@@ -1,8 +1,8 @@
 //! Every random stream comes from (run seed, role, index), so counters are all that a run has to
 //! store to go on where it stopped.
 
-use rand_chacha::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 /// A generator whose output is the same on every platform.
 pub type Stream = ChaCha8Rng;

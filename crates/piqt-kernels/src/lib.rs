@@ -1,0 +1,23 @@
+//! The tuned paths, as Burn backend extensions: network layers with SIMD kernels on the CPU, and
+//! the whole cross-entropy method as one op on the CPU and on any GPU.
+
+mod cem;
+mod cpu;
+mod gpu;
+mod layers;
+mod noise;
+mod op;
+
+use burn::backend::DispatchDevice;
+use burn::tensor::Device;
+
+pub use cem::{Choice, Head, Search};
+pub use cpu::{instruction_set, multiply_add_burst};
+pub use layers::{Kernels, Layer, Parameters, Pixels, moments};
+pub use noise::Noise;
+pub use op::{Conv, Map, Op};
+
+/// Whether tensors on `device` live in host memory and run on the SIMD kernels.
+pub fn is_cpu(device: &Device) -> bool {
+    matches!(device.clone().without_autodiff().as_dispatch(), DispatchDevice::Flex(_))
+}

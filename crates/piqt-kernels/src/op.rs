@@ -68,14 +68,21 @@ pub(crate) fn coordinate(index: usize, size: usize) -> f32 {
 pub enum Op {
     Conv(Conv),
     /// Max pooling. A last window that hangs over the edge counts, if it starts inside.
-    Pool { size: usize, stride: usize },
+    Pool {
+        size: usize,
+        stride: usize,
+    },
     /// `weight * x + bias`: batch norm with fixed statistics.
     Affine,
     /// Normalises each cell over its channels, then as `Affine`.
-    LayerNorm { epsilon: f32 },
+    LayerNorm {
+        epsilon: f32,
+    },
     /// A 1×1 map of every channel's expected row, then every channel's expected column, then
     /// with `peak` every channel's largest value.
-    SoftArgmax { peak: bool },
+    SoftArgmax {
+        peak: bool,
+    },
 }
 
 impl Op {
@@ -88,7 +95,8 @@ impl Op {
                 Map::new([out(0)?, out(1)?, channels])
             }
             Self::Pool { size, stride } => {
-                let out = |n: usize| Some((n.checked_sub(size)?.div_ceil(stride) + 1).min(n.div_ceil(stride)));
+                let out =
+                    |n: usize| Some((n.checked_sub(size)?.div_ceil(stride) + 1).min(n.div_ceil(stride)));
                 Map::new([out(sizes[0])?, out(sizes[1])?, input.channels])
             }
             Self::Affine | Self::LayerNorm { .. } => input,

@@ -1,0 +1,17 @@
+//! The Q-network and its predictive-information heads. It knows no loss or optimiser, and is split
+//! at the merge: encode a state once, then score many actions.
+
+mod architecture;
+mod config;
+mod frozen;
+mod inputs;
+mod network;
+mod stack;
+pub mod weights;
+
+pub use architecture::{Architecture, Plan, Planned};
+pub use config::{LayerConfig, ModelConfig, Norm, Overlay};
+pub use frozen::Frozen;
+pub use inputs::{HostImages, HostStates, Preprocessor, States, matrix};
+pub use network::{Agent, QNetwork};
+pub use stack::{Pass, Stack};

@@ -15,7 +15,7 @@ use crate::scene::TARGET;
 use crate::solid::Solid;
 
 /// The noise's standard deviation in the noisiest episodes, on an action's range of -1 to 1.
-const MAX_NOISE: f32 = 0.8;
+const MAX_NOISE: f32 = 0.76;
 /// The size of the gripper command, small enough for noise to flip it at times.
 const GRIP: f32 = 0.6;
 /// The gripper descends when it is this near the target and this near the right heading.

@@ -90,6 +90,25 @@ impl Gripper {
         })
     }
 
+    /// Whether the fingers are already at the stop that a command drives them to.
+    pub fn at_stop(&self, world: &PhysicsWorld, closing: bool) -> bool {
+        (self.opening(world) - if closing { 0.0 } else { ROBOT.gripper.opening }).abs() < 5e-4
+    }
+
+    /// Puts the gripper where, and as fast as, it would be after a tick from `from` to `to`.
+    pub fn place(&self, world: &mut PhysicsWorld, from: Tool, to: Tool) {
+        let dt = world.integration_parameters.dt;
+        let half = self.opening(world) / 2.0;
+        let fingers = self.fingers.iter().map(|finger| (finger.body, finger.side * half));
+        for (body, slide) in fingers.chain([(self.palm, 0.0)]) {
+            let [before, after] = [from, to].map(|tool| tool.pose().prepend_translation(Vec3::Y * slide));
+            let body = &mut world.bodies[body];
+            body.set_position(after, false);
+            body.set_linvel((after.translation - before.translation) / dt, false);
+            body.set_angvel(Vec3::Z * (to.yaw - from.yaw) / dt, false);
+        }
+    }
+
     /// Sets the forces for one tick, in which the plan goes from `from` to `to`.
     pub fn drive(&self, world: &mut PhysicsWorld, from: Tool, to: Tool, closing: bool) {
         let hand = &ROBOT.gripper;
@@ -126,6 +145,7 @@ fn insert(
         .pose(pose)
         .gravity_scale(0.0)
         .can_sleep(false)
+        // With two axes locked, rapier's gyroscopic term is not finite.
         .gyroscopic_forces_enabled(false)
         .enabled_rotations(false, false, true)
         .additional_mass_properties(MassProperties::new(Vec3::ZERO, mass, Vec3::splat(INERTIA)));
@@ -135,6 +155,7 @@ fn insert(
         .density(0.0)
         .friction(ROBOT.gripper.friction)
         .friction_combine_rule(CoefficientCombineRule::Multiply)
+        // The gripper's own parts never collide.
         .collision_groups(
             InteractionGroups::all().with_memberships(Group::GROUP_1).with_filter(!Group::GROUP_1),
         );

@@ -131,3 +131,6 @@ fn picked(items: &[Item]) -> bool {
         if index == TARGET { item.held && lifted } else { !item.held && !lifted }
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,6 +4,9 @@ use glam::{EulerRot, Mat3, Quat, Vec3};
 use rapier3d::prelude::{Pose, SharedShape};
 use serde::Deserialize;
 
+/// The radius of a colliding cylinder's edges. Sharp ones give noisy contacts, on which cans creep.
+const RIM: f32 = 0.003;
+
 pub type Colour = [u8; 3];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -81,7 +84,7 @@ impl Solid {
             Shape::Ellipsoid => (self.pose, SharedShape::ball(x)),
             Shape::Cylinder => {
                 let upright = Pose::from_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::Z));
-                (self.pose * upright, SharedShape::cylinder(z, x))
+                (self.pose * upright, SharedShape::round_cylinder(z - RIM, x - RIM, RIM))
             }
         }
     }

@@ -1,0 +1,35 @@
+//! The roles of training (collector, Bellman updater and learner), the loop that runs them in one
+//! process, checkpoints and evaluation. It knows environments only through the `Env` trait.
+
+mod batch;
+mod checkpoint;
+mod collector;
+pub mod config;
+mod evaluation;
+pub mod files;
+mod learner;
+mod learning;
+mod optimizer;
+mod policy;
+mod rollout;
+mod tensor_file;
+mod trainer;
+mod updater;
+
+pub use batch::Batch;
+pub use config::Config;
+pub use evaluation::{Evaluation, evaluate};
+pub use learner::{Learner, Losses};
+pub use learning::Learning;
+pub use optimizer::Optimizer;
+pub use policy::{Decision, Policy, PolicyInfo, Snapshot, fused};
+pub use rollout::{Behaviour, Worker};
+pub use trainer::{Counters, Round, Trainer};
+pub use updater::{Labelled, Updater};
+
+use burn::tensor::Tensor;
+
+/// Reads a tensor back to the host, waiting for the device.
+pub fn to_host<const D: usize>(tensor: Tensor<D>) -> anyhow::Result<Vec<f32>> {
+    tensor.try_into_vec_as().map_err(|error| anyhow::anyhow!("could not read from the device: {error}"))
+}

@@ -1,5 +1,7 @@
 //! What a backend runs: the layers of a head, with offsets into one buffer of weights.
 
+use std::hash::{Hash, Hasher};
+
 use crate::op::{Map, Op};
 
 /// The settings of the cross-entropy method.
@@ -14,8 +16,39 @@ pub struct Search {
     pub variance_floor: f32,
 }
 
+// A GPU kernel is compiled for its settings, and found again by them. No float here is NaN.
+impl Eq for Search {}
+
+impl Hash for Search {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (
+            self.samples,
+            self.elites,
+            self.iterations,
+            self.initial_std.to_bits(),
+            self.variance_floor.to_bits(),
+        )
+            .hash(state);
+    }
+}
+
+impl Eq for Op {}
+
+impl Hash for Op {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Self::Conv(conv) => conv.hash(state),
+            Self::Pool { size, stride } => (size, stride).hash(state),
+            Self::Affine => {}
+            Self::LayerNorm { epsilon } => epsilon.to_bits().hash(state),
+            Self::SoftArgmax { peak } => peak.hash(state),
+        }
+    }
+}
+
 /// An op, then ReLU if `relu`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stage {
     pub op: Op,
     pub relu: bool,
@@ -35,6 +68,8 @@ pub struct Stage {
 pub struct Merge {
     pub map: Map,
     pub class: Vec<usize>,
+    /// Where the packed buffer holds `class` too, as floats.
+    pub table: usize,
     pub relu: bool,
 }
 

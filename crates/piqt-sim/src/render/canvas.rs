@@ -120,3 +120,53 @@ impl Canvas {
 fn byte(value: f32) -> u32 {
     (select(value < 255.0, value, 255.0) + 8_388_608.0).to_bits() & 0xff
 }
+
+#[cfg(test)]
+mod tests {
+    use glam::Quat;
+    use rapier3d::prelude::Pose;
+
+    use super::*;
+    use crate::robot::ROBOT;
+
+    const SIZE: [usize; 2] = [200, 301];
+
+    /// The red channel of unlit solids on black.
+    fn picture(solids: &[(Solid, u8)]) -> Vec<u8> {
+        let camera = Camera::new(&ROBOT.camera, Vec3::ZERO, SIZE);
+        let mut canvas = Canvas::default();
+        canvas.clear(SIZE, [0; 3]);
+        for (solid, red) in solids {
+            canvas.draw(&camera, &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 }, solid, [*red, 0, 0]);
+        }
+        canvas.image().into_iter().step_by(3).collect()
+    }
+
+    #[test]
+    fn each_shape_just_fills_its_bounding_box_with_smoothed_edges() {
+        for shape in [Shape::Box, Shape::Ellipsoid, Shape::Cylinder] {
+            let pose =
+                Pose::from_parts(Vec3::new(0.45, 0.1, 0.1), Quat::from_scaled_axis(Vec3::new(0.5, 0.9, 0.2)));
+            let solid = Solid { shape, half: Vec3::new(0.03, 0.05, 0.08), pose };
+            let red = picture(&[(solid, 200)]);
+            let covered =
+                (0..red.len()).filter(|&i| red[i] > 0).map(|i| Vec2::new((i % 301) as f32, (i / 301) as f32));
+            let drawn =
+                [covered.clone().reduce(Vec2::min).unwrap(), covered.reduce(Vec2::max).unwrap() + 1.0];
+            let expected = Camera::new(&ROBOT.camera, Vec3::ZERO, SIZE).bounding_box(&solid);
+            for (drawn, expected) in drawn.into_iter().zip(expected) {
+                assert!(drawn.abs_diff_eq(expected * Vec2::new(301.0, 200.0), 1.5), "{shape:?}");
+            }
+            assert!(red.contains(&200) && red.contains(&100), "{shape:?}");
+        }
+    }
+
+    #[test]
+    fn the_nearer_solid_wins_in_either_order() {
+        let along_view =
+            |share| Solid::cuboid(Vec3::splat(0.05), ROBOT.camera.eye.lerp(ROBOT.camera.target, share));
+        let (near, far) = ((along_view(0.7), 50), (along_view(1.0), 250));
+        assert_eq!(picture(&[near, far])[100 * 301 + 150], 50);
+        assert_eq!(picture(&[far, near])[100 * 301 + 150], 50);
+    }
+}

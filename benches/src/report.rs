@@ -1,0 +1,97 @@
+//! The benchmark report. As JSON it describes each network fully, so that `torch_peer.py` can time
+//! the same work.
+
+use std::fmt;
+
+use piqt_algo::Cem;
+use piqt_kernels::Op;
+use piqt_model::{Architecture, Plan, Planned};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub device: String,
+    pub threads: usize,
+    pub peak_gflops: f64,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Serialize)]
+pub struct Case {
+    pub name: String,
+    pub kind: &'static str,
+    pub path: &'static str,
+    pub precision: &'static str,
+    pub ms: f64,
+    /// The same work in Burn's plain tensors, if that was timed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain_ms: Option<f64>,
+    /// Counting each convolution as direct, so Winograd's can pass the peak.
+    pub gflops: f64,
+    pub batch: usize,
+    #[serde(flatten)]
+    pub cem: Cem,
+    pub ranked_rows: usize,
+    pub ranked_actions: usize,
+    pub network: Value,
+}
+
+fn layers(plan: &Plan) -> Vec<Value> {
+    let layer = |&Planned { op, norm, relu, .. }: &Planned| match op {
+        Some(Op::Conv(conv)) => {
+            let kernel =
+                if conv.kernel[0] == conv.kernel[1] { json!(conv.kernel[0]) } else { json!(conv.kernel) };
+            json!({"conv": conv.channels, "kernel": kernel, "stride": conv.stride, "pad": conv.pad, "norm": norm, "relu": relu})
+        }
+        Some(Op::Pool { size, stride }) => json!({"pool": size, "stride": stride}),
+        Some(Op::SoftArgmax { peak }) => json!({"soft_argmax": 2 + usize::from(peak)}),
+        _ => json!({"norm": norm, "relu": relu}),
+    };
+    plan.layers.iter().map(layer).collect()
+}
+
+pub(crate) fn describe(architecture: &Architecture) -> Value {
+    let Architecture { config, spec, towers, neck, head, .. } = architecture;
+    let tower = |plan: &Plan| json!({"channels": plan.input.channels, "layers": layers(plan)});
+    json!({
+        "image": [towers[0].input.height, towers[0].input.width],
+        "towers": towers.iter().map(tower).collect::<Vec<_>>(),
+        "neck": layers(neck),
+        "merge": [neck.output.height, neck.output.width, neck.output.channels],
+        "action_dim": spec.action_dim,
+        "state_dim": spec.state_dim,
+        "action_mlp": config.action_mlp,
+        "mlp_norm": config.mlp_norm,
+        "head": layers(head),
+        "q_mlp": config.q_mlp,
+        "ceb_mlp": config.ceb_mlp,
+        "ceb_dim": config.ceb_dim,
+    })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "{}, {} threads, measured peak {:.0} GFLOP/s\n",
+            self.device, self.threads, self.peak_gflops
+        )?;
+        write!(
+            f,
+            "{:<20} {:>6} {:<17} {:>10} {:>8} {:>8}",
+            "case", "batch", "path", "ms", "GFLOP/s", "of peak"
+        )?;
+        if self.cases.iter().any(|case| case.plain_ms.is_some()) {
+            write!(f, " {:>15} {:>9}", "plain Burn, ms", "speed-up")?;
+        }
+        for Case { name, batch, path, ms, plain_ms, gflops, .. } in &self.cases {
+            let share = 100.0 * gflops / self.peak_gflops;
+            write!(f, "\n{name:<20} {batch:>6} {path:<17} {ms:>10.3} {gflops:>8.0} {share:>7.0}%")?;
+            if let Some(plain) = plain_ms {
+                write!(f, " {plain:>15.3} {:>8.1}x", plain / ms)?;
+            }
+        }
+        Ok(())
+    }
+}

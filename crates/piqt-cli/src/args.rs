@@ -1,0 +1,184 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+/// Teach a robot from pixels with PI-QT-Opt.
+#[derive(Parser)]
+#[command(name = "piqt", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// CPU threads [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train a policy, or go on with a run
+    Train(TrainArgs),
+    /// Measure a policy's success rate on fresh scenes
+    Eval(EvalArgs),
+    /// Record a policy at work as a GIF
+    Watch(WatchArgs),
+    /// List an experiment's tasks
+    Tasks(TasksArgs),
+    /// Time the search, the learner's step or the simulator
+    Bench(BenchArgs),
+    /// Check the tuned kernels against the reference on this machine
+    Doctor(DoctorArgs),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DeviceArg {
+    /// A real GPU if it proves correct and faster than the CPU
+    Auto,
+    Cpu,
+    /// Vulkan, Metal or DirectX 12
+    Gpu,
+    /// Needs a build with `--features cuda`
+    Cuda,
+}
+
+#[derive(Args)]
+pub struct TrainArgs {
+    /// The world and its tasks [default: saycan-pick]
+    #[arg(long, value_name = "NAME")]
+    pub experiment: Option<String>,
+    /// laptop, paper or debug [default: laptop]
+    #[arg(long, value_name = "NAME")]
+    pub preset: Option<String>,
+    /// Settings that override the preset's
+    #[arg(long, value_name = "FILE.toml")]
+    pub config: Option<PathBuf>,
+    /// Override one setting, such as ceb.weight=0
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Stop after this much wall time in this call [default: run.minutes]
+    #[arg(long, value_name = "M", group = "budget")]
+    pub minutes: Option<f64>,
+    /// Stop at this many gradient steps in all
+    #[arg(long, value_name = "N", group = "budget")]
+    pub steps: Option<u64>,
+    /// Stop at this many collected episodes in all
+    #[arg(long, value_name = "N", group = "budget")]
+    pub episodes: Option<u64>,
+    /// Decides every random draw of the run [default: 0]
+    #[arg(long, value_name = "S", value_parser = value_parser!(i64).range(0..))]
+    pub seed: Option<i64>,
+    /// Start from a trained policy: a run folder or a policy file
+    #[arg(long, value_name = "POLICY")]
+    pub init: Option<PathBuf>,
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+    /// A new folder for the run [default: runs/EXPERIMENT-N]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Go on from a run's checkpoint, with its settings
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["experiment", "preset", "config", "set", "seed", "init", "out"])]
+    pub resume: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum BuiltIn {
+    /// The noisy explorer that supplies the first data
+    Scripted,
+    Random,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SplitArg {
+    Train,
+    HeldOut,
+}
+
+/// Who plays, and where.
+#[derive(Args)]
+pub struct PlayerArgs {
+    /// A run folder or a policy file
+    #[arg(value_name = "RUN", required_unless_present = "policy", conflicts_with = "policy")]
+    pub run: Option<PathBuf>,
+    /// A built-in policy, in place of a run
+    #[arg(long)]
+    pub policy: Option<BuiltIn>,
+    /// [default: the one that the run trained on, else saycan-pick]
+    #[arg(long, value_name = "NAME")]
+    pub experiment: Option<String>,
+    #[arg(long, default_value = "train")]
+    pub split: SplitArg,
+    /// Override an env.* or cem.* setting, such as env.marked=distractor
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Decides the scenes
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+}
+
+#[derive(Args)]
+pub struct EvalArgs {
+    #[command(flatten)]
+    pub player: PlayerArgs,
+    #[arg(long, value_name = "N", default_value_t = 700, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub episodes: u32,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct WatchArgs {
+    #[command(flatten)]
+    pub player: PlayerArgs,
+    /// One of the instructions that `piqt tasks` lists [default: drawn from the split]
+    #[arg(long, value_name = "TEXT")]
+    pub task: Option<String>,
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=1000))]
+    pub episodes: u32,
+    #[arg(long, value_name = "FILE.gif")]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub struct TasksArgs {
+    #[arg(long, value_name = "NAME", default_value = piqt_sim::EXPERIMENTS[0])]
+    pub experiment: String,
+    /// Print the list as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Benchmark {
+    /// The cross-entropy method, from encoded states to actions
+    Cem,
+    /// One learner step, Bellman targets included
+    Train,
+    /// Control steps with their camera frames
+    Sim,
+}
+
+#[derive(Args)]
+pub struct BenchArgs {
+    pub benchmark: Benchmark,
+    /// Only the networks whose names start with this, such as laptop or other/
+    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
+    pub only: String,
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+    /// Print the report that benches/torch_peer.py reads
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}

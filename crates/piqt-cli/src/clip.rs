@@ -1,0 +1,149 @@
+//! A GIF of a policy at work. Each episode is played at the policy's own image size, then its
+//! actions are replayed in front of a larger camera.
+
+use std::convert::Infallible;
+use std::path::Path;
+
+use anyhow::Result;
+use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_8X13};
+use embedded_graphics::pixelcolor::Rgb888;
+use embedded_graphics::prelude::*;
+use embedded_graphics::primitives::Rectangle;
+use embedded_graphics::text::{Baseline, Text};
+use image::codecs::gif::{GifEncoder, Repeat};
+use image::{Delay, Frame, Rgba, RgbaImage};
+use piqt_core::{Context, ImageShape, Role, Seed, Square, TaskSampler};
+use piqt_train::files::write_atomically;
+use piqt_train::{Behaviour, Worker};
+
+use crate::world::World;
+
+/// The picture's longer side.
+const SIDE: usize = 320;
+const CAPTION: u32 = 40;
+const STEP_MS: u32 = 400;
+const LAST_FRAME_MS: u32 = 1200;
+const MARKER: [f32; 3] = [255.0, 0.0, 255.0];
+const GOOD: Rgb888 = Rgb888::new(90, 220, 120);
+const BAD: Rgb888 = Rgb888::new(255, 110, 100);
+
+/// Writes the clip, and returns how many episodes succeeded.
+pub fn record(
+    world: &World,
+    behaviour: Behaviour,
+    tasks: &TaskSampler,
+    episodes: u64,
+    seed: Seed,
+    path: &Path,
+) -> Result<usize> {
+    let (mut large, [height, width]) = (world.clone(), world.config.image);
+    large.config.image = [height, width].map(|side| (side * SIDE / height.max(width)).max(16));
+    let (mut worker, mut camera) = (Worker::new(&*world.factory(), behaviour)?, large.make()?);
+    let marker_size = if let Behaviour::Learned { snapshot, .. } = behaviour {
+        snapshot.info.model.marker_size
+    } else {
+        0.05
+    };
+    let (shape, mut successes) = (camera.spec().image, 0);
+    write_atomically(path, |out| {
+        let mut gif = GifEncoder::new_with_speed(out, 15);
+        gif.set_repeat(Repeat::Infinite)?;
+        for index in 0..episodes {
+            let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
+            successes += usize::from(episode.success);
+            let (context, mut observation) = camera.reset(episode.task, worker.scene)?;
+            for step in 0..=episode.steps() {
+                let mut canvas = Canvas::new(&observation.image, shape);
+                canvas.mark(&context, shape, marker_size as f32);
+                canvas.caption(0, &camera.tasks()[episode.task].instruction, Rgb888::WHITE);
+                let mut delay = STEP_MS;
+                if let Some(action) = episode.actions.get(step) {
+                    canvas.status(step, worker.values.get(step).copied());
+                    observation = camera.step(action)?.observation;
+                } else {
+                    let (text, colour) = if episode.success { ("success", GOOD) } else { ("failure", BAD) };
+                    canvas.caption(1, text, colour);
+                    delay = LAST_FRAME_MS;
+                }
+                gif.encode_frame(Frame::from_parts(canvas.0, 0, 0, Delay::from_numer_denom_ms(delay, 1)))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(successes)
+}
+
+/// A frame above two lines of caption.
+struct Canvas(RgbaImage);
+
+impl Canvas {
+    fn new(frame: &[u8], shape: ImageShape) -> Self {
+        Self(RgbaImage::from_fn(SIDE as u32, shape.height as u32 + CAPTION, |x, y| {
+            let inside = (x as usize) < shape.width && (y as usize) < shape.height;
+            let pixel =
+                if inside { &frame[3 * (y as usize * shape.width + x as usize)..] } else { &[24, 24, 28] };
+            Rgba([pixel[0], pixel[1], pixel[2], 255])
+        }))
+    }
+
+    /// The overlay's squares, see-through so that the target shows.
+    fn mark(&mut self, context: &Context, ImageShape { height, width, .. }: ImageShape, size: f32) {
+        for marker in &context.markers {
+            let square = Square {
+                x: marker.x * width as f32,
+                y: marker.y * height as f32,
+                side: size * height as f32,
+            };
+            for (row, column, covered) in square.pixels(height, width) {
+                for (value, marker) in self.0[(column as u32, row as u32)].0.iter_mut().zip(MARKER) {
+                    *value = (f32::from(*value) + 0.5 * covered * (marker - f32::from(*value))) as u8;
+                }
+            }
+        }
+    }
+
+    fn line_top(&self, line: i32) -> i32 {
+        (self.0.height() - CAPTION) as i32 + 5 + 17 * line
+    }
+
+    fn caption(&mut self, line: i32, text: &str, colour: Rgb888) {
+        let corner = Point::new(8, self.line_top(line));
+        let Ok(_) = Text::with_baseline(text, corner, MonoTextStyle::new(&FONT_8X13, colour), Baseline::Top)
+            .draw(self);
+    }
+
+    /// The step's number and, for a learned policy, its Q-value in figures and as a bar.
+    fn status(&mut self, step: usize, value: Option<f32>) {
+        let figures = value.map_or(String::new(), |value| format!("Q {value:.2}"));
+        self.caption(1, &format!("step {:<4}{figures}", step + 1), Rgb888::new(200, 200, 205));
+        if let Some(value) = value {
+            for (share, colour) in [(1.0, Rgb888::new(70, 70, 78)), (value, GOOD)] {
+                let bar = Rectangle::new(
+                    Point::new(140, self.line_top(1) + 2),
+                    Size::new((170.0 * share) as u32, 9),
+                );
+                let Ok(()) = self.fill_solid(&bar, colour);
+            }
+        }
+    }
+}
+
+impl OriginDimensions for Canvas {
+    fn size(&self) -> Size {
+        Size::new(self.0.width(), self.0.height())
+    }
+}
+
+impl DrawTarget for Canvas {
+    type Color = Rgb888;
+    type Error = Infallible;
+
+    fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, pixels: I) -> Result<(), Infallible> {
+        for Pixel(at, colour) in pixels {
+            if let Some(pixel) = self.0.get_pixel_mut_checked(at.x as u32, at.y as u32) {
+                *pixel = Rgba([colour.r(), colour.g(), colour.b(), 255]);
+            }
+        }
+        Ok(())
+    }
+}

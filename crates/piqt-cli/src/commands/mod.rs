@@ -1,0 +1,13 @@
+//! One function for each subcommand.
+
+mod bench;
+mod doctor;
+mod play;
+mod tasks;
+mod train;
+
+pub use bench::bench;
+pub use doctor::doctor;
+pub use play::{eval, watch};
+pub use tasks::tasks;
+pub use train::train;

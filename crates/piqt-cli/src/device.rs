@@ -1,0 +1,126 @@
+//! Choosing where tensors live.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Context, Result};
+use burn::tensor::{Device, DeviceType};
+use piqt_bench::{Workload, checks, step_ms};
+use piqt_kernels::instruction_set;
+use piqt_train::files::write_atomically;
+use serde::{Deserialize, Serialize};
+
+use crate::args::DeviceArg;
+
+pub struct Chosen {
+    pub device: Device,
+    /// `cpu`, `gpu` or `cuda`.
+    pub kind: &'static str,
+    /// The adapter, or the CPU's instruction set.
+    pub name: String,
+}
+
+impl Chosen {
+    fn cpu() -> Self {
+        Self { device: Device::flex(), kind: "cpu", name: instruction_set().into() }
+    }
+
+    /// The first device of this type that is a real card, else with `software` any.
+    fn first(kind: &'static str, of: DeviceType, software: bool) -> Option<Self> {
+        let found = Device::enumerate(of).into_iter().filter_map(|device| Some((device.identity()?, device)));
+        let (identity, device) = found.min_by_key(|(identity, _)| identity.physical.is_none())?;
+        (software || identity.physical.is_some()).then_some(Self { device, kind, name: identity.name })
+    }
+
+    #[cfg(feature = "cuda")]
+    fn cuda() -> Result<Self> {
+        Self::first("cuda", DeviceType::Cuda, true)
+            .context("no CUDA device was found; check the driver, or use --device cpu")
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn cuda() -> Result<Self> {
+        anyhow::bail!(
+            "this build has no CUDA; build with `--features cuda`, or use --device gpu, which runs NVIDIA cards through Vulkan"
+        )
+    }
+}
+
+/// Picks the device and says which on standard error. `auto` probes with `workload`.
+pub fn choose(arg: DeviceArg, workload: impl FnOnce() -> Result<Workload>) -> Result<Chosen> {
+    let (chosen, why) = match arg {
+        DeviceArg::Cpu => (Chosen::cpu(), String::new()),
+        DeviceArg::Cuda => (Chosen::cuda()?, String::new()),
+        DeviceArg::Gpu => {
+            let gpu = Chosen::first("gpu", DeviceType::Wgpu, true);
+            (
+                gpu.context("no GPU adapter was found; install a Vulkan driver, or use --device cpu")?,
+                String::new(),
+            )
+        }
+        DeviceArg::Auto => {
+            match Chosen::cuda().ok().or_else(|| Chosen::first("gpu", DeviceType::Wgpu, false)) {
+                None => (Chosen::cpu(), "; no GPU was found".into()),
+                Some(gpu) => match probe(&gpu, workload()?)? {
+                    Probe::Wrong => (
+                        Chosen::cpu(),
+                        format!("; {} failed its checks, see `piqt doctor --device {}`", gpu.name, gpu.kind),
+                    ),
+                    Probe::Timed { gpu_ms, cpu_ms } => {
+                        let why = format!(
+                            "; a step takes {gpu_ms:.1} ms on {} and {cpu_ms:.1} ms on the CPU",
+                            gpu.name
+                        );
+                        (if gpu_ms < cpu_ms { gpu } else { Chosen::cpu() }, why)
+                    }
+                },
+            }
+        }
+    };
+    eprintln!("device: {} ({}), {} CPU threads{why}", chosen.kind, chosen.name, rayon::current_num_threads());
+    Ok(chosen)
+}
+
+#[derive(Serialize, Deserialize)]
+enum Probe {
+    Wrong,
+    Timed { gpu_ms: f64, cpu_ms: f64 },
+}
+
+/// Checks and times `gpu` on this network, once for each version, adapter, network and thread count.
+fn probe(gpu: &Chosen, workload: Workload) -> Result<Probe> {
+    let workload = workload.within(20_000_000_000);
+    let (config, mut key) = (&workload.config, DefaultHasher::new());
+    let work = serde_json::to_string(&(
+        &config.model,
+        &workload.architecture.spec,
+        config.learner.batch,
+        config.target.cem,
+    ))?;
+    (env!("CARGO_PKG_VERSION"), gpu.kind, &gpu.name, rayon::current_num_threads(), work).hash(&mut key);
+    let path = dirs::cache_dir()
+        .unwrap_or_else(std::env::temp_dir)
+        .join(format!("piqt/probe-{:016x}.json", key.finish()));
+    if let Some(known) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        return Ok(known);
+    }
+
+    eprintln!("trying {} on this network, once", gpu.name);
+    let measure = || {
+        let correct = checks::cem(&workload, config.target.cem, config.learner.batch.min(8), &gpu.device)?.ok
+            && checks::gradients(&workload, &gpu.device)?.ok;
+        let time = |device| step_ms(&workload, device, config.collect.round_steps.min(4), 0.2);
+        anyhow::Ok(if correct {
+            Probe::Timed { gpu_ms: time(&gpu.device)?, cpu_ms: time(&Device::flex())? }
+        } else {
+            Probe::Wrong
+        })
+    };
+    // Burn reports a driver that rejects a kernel by panicking.
+    let probe = catch_unwind(AssertUnwindSafe(measure)).ok().and_then(Result::ok).unwrap_or(Probe::Wrong);
+    // Without a cache the probe only runs again.
+    if path.parent().is_some_and(|folder| std::fs::create_dir_all(folder).is_ok()) {
+        write_atomically(&path, |out| Ok(serde_json::to_writer(out, &probe)?)).ok();
+    }
+    Ok(probe)
+}

@@ -1,0 +1,90 @@
+//! A run's folder, held by one process at a time.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use piqt_train::files::write_atomically;
+use piqt_train::{Config, Snapshot, Trainer};
+
+use crate::config;
+
+const CONFIG: &str = "config.toml";
+const POLICY: &str = "policy.safetensors";
+
+pub struct RunFolder {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl RunFolder {
+    /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
+    pub fn create(out: Option<&Path>, config: &Config) -> Result<Self> {
+        let path = out.map_or_else(|| next_free(&config.experiment), |out| Ok(out.into()))?;
+        fs::create_dir_all(&path)
+            .with_context(|| format!("cannot create the run folder {}", path.display()))?;
+        ensure!(
+            fs::read_dir(&path)?.next().is_none(),
+            "{0} is not empty, and a run is never overwritten; choose another --out, or go on with `--resume {0}`",
+            path.display()
+        );
+        let folder = Self::lock(path)?;
+        write_atomically(&folder.path.join(CONFIG), |out| {
+            Ok(out.write_all(toml::to_string(config)?.as_bytes())?)
+        })?;
+        Ok(folder)
+    }
+
+    pub fn open(path: &Path) -> Result<(Self, Config)> {
+        let file = path.join(CONFIG);
+        ensure!(file.is_file(), "{} is not a run folder: it has no {CONFIG}", path.display());
+        let config =
+            config::resolve(config::read_file(&file)?).with_context(|| format!("in {}", file.display()))?;
+        Ok((Self::lock(path.into())?, config))
+    }
+
+    fn lock(path: PathBuf) -> Result<Self> {
+        let lock = File::create(path.join(".lock"))
+            .with_context(|| format!("cannot write in {}", path.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another piqt is training in {}; stop it first", path.display())
+            }
+            other => other.with_context(|| format!("cannot lock {}", path.display()))?,
+        }
+        Ok(Self { path, _lock: lock })
+    }
+
+    pub fn checkpoint(&self) -> PathBuf {
+        self.path.join("checkpoint")
+    }
+
+    pub fn policy(&self) -> PathBuf {
+        self.path.join(POLICY)
+    }
+
+    /// The checkpoint, then the policy.
+    pub fn save(&self, trainer: &mut Trainer) -> Result<()> {
+        trainer.save(&self.checkpoint())?;
+        trainer.snapshot()?.save(&self.policy())
+    }
+}
+
+fn next_free(experiment: &str) -> Result<PathBuf> {
+    fs::create_dir_all("runs").context("cannot create the folder `runs` here; pass --out")?;
+    let mut number = 0;
+    loop {
+        number += 1;
+        let path = Path::new("runs").join(format!("{experiment}-{number}"));
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| path).context("cannot create a folder in `runs`; pass --out"),
+        }
+    }
+}
+
+/// The policy of a run folder, or a policy file itself.
+pub fn load_policy(path: &Path) -> Result<Snapshot> {
+    Snapshot::load(&if path.is_dir() { path.join(POLICY) } else { path.into() })
+}

@@ -1,0 +1,25 @@
+//! The networks that the benchmarks time and the doctor checks.
+
+use anyhow::Result;
+use piqt_bench::{OTHER_NETWORKS, Workload};
+use piqt_train::Config;
+
+use crate::config;
+use crate::world::World;
+
+pub fn of_config(name: &str, config: Config) -> Result<Workload> {
+    let env = World::new(&config.experiment, &config.env)?.make()?;
+    Workload::new(name, config, env.spec())
+}
+
+pub fn of_preset(name: &str) -> Result<Workload> {
+    of_config(name, config::from_settings(&[&format!("preset={name}")])?)
+}
+
+/// `laptop`, the networks that no preset uses, and `paper`.
+pub fn all() -> Result<Vec<Workload>> {
+    let others = OTHER_NETWORKS
+        .iter()
+        .map(|(name, changes)| of_config(&format!("other/{name}"), config::resolve(changes.parse()?)?));
+    [of_preset("laptop")].into_iter().chain(others).chain([of_preset("paper")]).collect()
+}

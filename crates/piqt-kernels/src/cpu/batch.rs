@@ -1,0 +1,68 @@
+//! Spreads one layer's batch over the cores.
+
+use rayon::prelude::*;
+
+use super::kernel::{Gradients, Kernel, Source};
+use super::memory::fill_pieces;
+
+/// Work below this many multiply-adds takes less time than handing it to another core.
+pub(super) const SMALLEST_TASK: usize = 1 << 20;
+
+/// How many of `count` items, of this cost each, go in one task. A few tasks a thread let a
+/// thread that was busy elsewhere join late.
+pub(super) fn task_size(count: usize, cost: usize) -> usize {
+    let threads = rayon::current_num_threads();
+    let tasks = (count * cost / SMALLEST_TASK).clamp(1, if threads == 1 { 1 } else { 4 * threads });
+    count.div_ceil(tasks)
+}
+
+/// How many maps pass through a kernel at once, so that they are still in cache for its next pass.
+fn cached_maps(kernel: &Kernel) -> usize {
+    ((1 << 15) / kernel.input.values().max(kernel.output.values())).max(1)
+}
+
+pub(crate) fn forward(kernel: &Kernel, x: Source) -> Vec<f32> {
+    let (input, output) = (kernel.input.values(), kernel.output.values());
+    let maps = x.len() / input;
+    let task = task_size(maps, kernel.cost);
+    fill_pieces(maps * output, task * output, |i, y| {
+        kernel.forward(x.part(i * task * input, task * input), y)
+    })
+    .0
+}
+
+/// The gradients of the input, the weight and the bias. Only a convolution can leave out the first.
+pub(crate) fn backward(kernel: &Kernel, x: Source, y: &[f32], dy: &[f32], to_input: bool) -> [Vec<f32>; 3] {
+    let (input, output) = (kernel.input.values(), kernel.output.values());
+    let maps = x.len() / input;
+    // Each task has a copy of the weight's gradient to clear and add, which must stay a small part.
+    let task = task_size(maps, 2 * kernel.cost).max(32 / kernel.output.cells());
+    let step = cached_maps(kernel);
+    let run = |index: usize, dx: &mut [f32]| {
+        let (mut weight, mut bias) = (vec![0.0; kernel.weight.len()], vec![0.0; kernel.bias.len()]);
+        let (mut dx, end) = (dx.chunks_mut(step * input), maps.min((index + 1) * task));
+        for first in (index * task..end).step_by(step) {
+            let count = step.min(end - first);
+            let outputs = first * output..(first + count) * output;
+            let out =
+                Gradients { input: dx.next().unwrap_or_default(), weight: &mut weight, bias: &mut bias };
+            kernel.backward(x.part(first * input, count * input), &y[outputs.clone()], &dy[outputs], out);
+        }
+        [weight, bias]
+    };
+    let (dx, parts) = if to_input {
+        fill_pieces(maps * input, task * input, run)
+    } else {
+        (Vec::new(), (0..maps.div_ceil(task)).into_par_iter().map(|index| run(index, &mut [])).collect())
+    };
+    // Added in a fixed order, so that a run repeats bit for bit.
+    let mut parts = parts.into_iter();
+    let mut total = parts.next().expect("a batch is not empty");
+    for part in parts {
+        for (total, part) in total.iter_mut().zip(part) {
+            total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
+        }
+    }
+    let [weight, bias] = total;
+    [dx, weight, bias]
+}

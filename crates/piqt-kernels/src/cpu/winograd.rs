@@ -1,0 +1,242 @@
+//! Winograd convolution on 6×6 tiles (Lavin and Gray, 2016): 36 multiplications give 4×4 outputs of
+//! a 3×3 kernel, in place of 144, or 2×2 outputs of a 5×5 kernel, in place of 100. Both interpolate
+//! at 0, ±1, ±2 and infinity, so they share the input transform.
+
+use pulp::Simd;
+
+use super::memory::Scratch;
+use super::product::{Finish, Offsets, Product};
+use super::simd::{Lanes, Span};
+use crate::op::{Conv, Map, Op};
+
+const SIDE: usize = 6;
+const POINTS: usize = SIDE * SIDE;
+/// Tiles transformed at a time: enough to reuse the weights, few enough to stay in cache.
+const BLOCK: usize = 30;
+
+pub(super) struct Winograd {
+    conv: Conv,
+    input: Map,
+    output: Map,
+    /// The side of a tile's output.
+    step: usize,
+    /// `[point, input channel, output channel]`
+    weight: Scratch,
+    zeros: Vec<f32>,
+    in_rows: Offsets,
+    out_rows: Offsets,
+    depth: Offsets,
+}
+
+/// A tile's image, and its first output row and column.
+#[derive(Clone, Copy)]
+struct Tile {
+    image: usize,
+    row: usize,
+    column: usize,
+}
+
+impl Winograd {
+    /// Whether the multiplications saved outweigh the transforms, over this many images.
+    pub fn pays(conv: Conv, input: Map, images: usize) -> bool {
+        let wide = |channels: usize| channels >= 32 && channels.is_multiple_of(16);
+        if conv.stride != 1 || !matches!(conv.kernel, [3, 3] | [5, 5]) || conv.pad >= conv.kernel[0] {
+            return false;
+        }
+        let (output, step) = (Op::Conv(conv).output(input), SIDE + 1 - conv.kernel[0]);
+        let tiles = output.height.div_ceil(step) * output.width.div_ceil(step);
+        wide(input.channels)
+            && wide(conv.channels)
+            && tiles * images >= 2 * BLOCK
+            && 2 * tiles * POINTS <= output.cells() * conv.kernel[0].pow(2)
+    }
+
+    pub fn new(conv: Conv, input: Map, weight: &[f32]) -> Self {
+        let (size, matrix) = (conv.kernel[0], input.channels * conv.channels);
+        let mut transformed = Scratch::zeroed(POINTS * matrix);
+        for (point, out) in transformed.chunks_exact_mut(matrix).enumerate() {
+            for (tap, weight) in weight.chunks_exact(matrix).enumerate() {
+                let factor = kernel_factor(point / SIDE, tap / size, size)
+                    * kernel_factor(point % SIDE, tap % size, size);
+                if factor != 0.0 {
+                    vectorized!(|_simd| out.iter_mut().zip(weight).for_each(|(out, w)| *out += factor * w));
+                }
+            }
+        }
+        Self {
+            conv,
+            input,
+            output: Op::Conv(conv).output(input),
+            step: SIDE + 1 - size,
+            weight: transformed,
+            zeros: vec![0.0; input.channels.max(conv.channels)],
+            in_rows: Offsets::grid(&[(BLOCK, POINTS * input.channels)]),
+            out_rows: Offsets::grid(&[(BLOCK, POINTS * conv.channels)]),
+            depth: Offsets::grid(&[(input.channels, 1)]),
+        }
+    }
+
+    /// The convolution that takes the output's gradient to the input's: the kernel turned half
+    /// round, with its channels swapped.
+    pub fn reversed(conv: Conv, input: Map, weight: &[f32]) -> Self {
+        let matrices = weight.chunks_exact(input.channels * conv.channels).rev();
+        let weight: Vec<f32> =
+            matrices.flat_map(|matrix| super::conv::transpose(matrix, conv.channels)).collect();
+        let reversed = Conv { channels: input.channels, pad: conv.kernel[0] - 1 - conv.pad, ..conv };
+        Self::new(reversed, Op::Conv(conv).output(input), &weight)
+    }
+
+    pub fn forward(&self, x: &[f32], bias: Option<&[f32]>, relu: bool, y: &mut [f32]) {
+        let (inputs, outputs) = (self.input.channels, self.output.channels);
+        let (tall, wide) = (self.output.height.div_ceil(self.step), self.output.width.div_ceil(self.step));
+        let count = x.len() / self.input.values() * tall * wide;
+        let tile = |i: usize| Tile {
+            image: i / (tall * wide),
+            row: i / wide % tall * self.step,
+            column: i % wide * self.step,
+        };
+        let bias = bias.unwrap_or(&self.zeros);
+        let mut spread = Scratch::new(BLOCK * POINTS * inputs);
+        let mut products = Scratch::new(BLOCK * POINTS * outputs);
+        for start in (0..count).step_by(BLOCK) {
+            let tiles = start..count.min(start + BLOCK);
+            for (i, spread) in tiles.clone().zip(spread.chunks_exact_mut(POINTS * inputs)) {
+                vectorized!(|simd| self.spread(simd, x, tile(i), spread));
+            }
+            for (point, weight) in self.weight.chunks_exact(inputs * outputs).enumerate() {
+                Product {
+                    a: &spread[point * inputs..],
+                    rows: self.in_rows.range(0..tiles.len()),
+                    depth: self.depth.all(),
+                    b: weight,
+                    b_stride: outputs,
+                    columns: outputs,
+                    out_rows: self.out_rows.range(0..tiles.len()),
+                    finish: Finish::Store,
+                }
+                .run(&mut products[point * outputs..]);
+            }
+            for (i, products) in tiles.zip(products.chunks_exact(POINTS * outputs)) {
+                match self.step {
+                    4 => vectorized!(|simd| self.gather::<_, 4>(simd, products, bias, relu, tile(i), y)),
+                    _ => vectorized!(|simd| self.gather::<_, 2>(simd, products, bias, relu, tile(i), y)),
+                }
+            }
+        }
+    }
+
+    /// The input transform of one tile, into `[point, channel]`.
+    #[inline(always)]
+    fn spread<S: Simd>(&self, simd: S, x: &[f32], tile: Tile, out: &mut [f32]) {
+        let Map { height, width, channels } = self.input;
+        let mut cells = [[&self.zeros[..channels]; SIDE]; SIDE];
+        for (i, cells) in cells.iter_mut().enumerate() {
+            for (j, cell) in cells.iter_mut().enumerate() {
+                let (row, column) = (
+                    (tile.row + i).wrapping_sub(self.conv.pad),
+                    (tile.column + j).wrapping_sub(self.conv.pad),
+                );
+                if row < height && column < width {
+                    *cell = &x[((tile.image * height + row) * width + column) * channels..][..channels];
+                }
+            }
+        }
+        for vector in 0..channels / S::F32_LANES {
+            let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
+            let mut rows = [[Lanes::splat(simd, 0.0); SIDE]; SIDE];
+            for (row, cells) in rows.iter_mut().zip(&cells) {
+                for (value, cell) in row.iter_mut().zip(cells) {
+                    *value = Lanes::load(simd, cell, at);
+                }
+                *row = input_transform(*row);
+            }
+            for j in 0..SIDE {
+                for (i, value) in input_transform(column(&rows, j)).into_iter().enumerate() {
+                    value.store(out, Span { start: (i * SIDE + j) * channels + at.start, ..at });
+                }
+            }
+        }
+    }
+
+    /// The output transform of one tile, from `[point, channel]`.
+    #[inline(always)]
+    fn gather<S: Simd, const STEP: usize>(
+        &self,
+        simd: S,
+        products: &[f32],
+        bias: &[f32],
+        relu: bool,
+        tile: Tile,
+        y: &mut [f32],
+    ) {
+        let Map { height, width, channels } = self.output;
+        for vector in 0..channels / S::F32_LANES {
+            let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
+            let bias = Lanes::load(simd, bias, at);
+            let mut rows = [[bias; STEP]; SIDE];
+            for (i, row) in rows.iter_mut().enumerate() {
+                let mut values = [bias; SIDE];
+                for (j, value) in values.iter_mut().enumerate() {
+                    *value = Lanes::load(
+                        simd,
+                        products,
+                        Span { start: (i * SIDE + j) * channels + at.start, ..at },
+                    );
+                }
+                *row = output_transform(values);
+            }
+            for j in 0..STEP {
+                for (i, value) in output_transform::<S, STEP>(column(&rows, j)).into_iter().enumerate() {
+                    if tile.row + i < height && tile.column + j < width {
+                        let cell = (tile.image * height + tile.row + i) * width + tile.column + j;
+                        (value + bias)
+                            .relu_if(relu)
+                            .store(y, Span { start: cell * channels + at.start, ..at });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The share of kernel tap `tap`, out of `size`, in interpolation point `point`.
+fn kernel_factor(point: usize, tap: usize, size: usize) -> f32 {
+    const FINITE: [(f32, f32); 5] = [(0.0, 4.0), (1.0, -6.0), (-1.0, -6.0), (2.0, 24.0), (-2.0, 24.0)];
+    FINITE.get(point).map_or(f32::from(tap + 1 == size), |(x, scale)| x.powi(tap as i32) / scale)
+}
+
+#[inline(always)]
+fn column<T: Copy, const N: usize>(rows: &[[T; N]; SIDE], j: usize) -> [T; SIDE] {
+    [rows[0][j], rows[1][j], rows[2][j], rows[3][j], rows[4][j], rows[5][j]]
+}
+
+/// `term + factor * x`
+#[inline(always)]
+fn plus<S: Simd>(term: Lanes<S>, factor: f32, x: Lanes<S>) -> Lanes<S> {
+    x.mul_add(Lanes::splat(x.0, factor), term)
+}
+
+#[inline(always)]
+fn input_transform<S: Simd>(d: [Lanes<S>; SIDE]) -> [Lanes<S>; SIDE] {
+    let (even_1, odd_1) = (plus(d[4], -4.0, d[2]), plus(d[3], -4.0, d[1]));
+    let (even_2, odd_2) = (d[4] - d[2], d[3] - d[1]);
+    [
+        plus(even_2, 4.0, d[0] - d[2]),
+        even_1 + odd_1,
+        even_1 - odd_1,
+        plus(even_2, 2.0, odd_2),
+        plus(even_2, -2.0, odd_2),
+        plus(d[5] - d[3], -4.0, odd_2),
+    ]
+}
+
+#[inline(always)]
+fn output_transform<S: Simd, const STEP: usize>(m: [Lanes<S>; SIDE]) -> [Lanes<S>; STEP] {
+    let (at_1, at_2) = ([m[1] + m[2], m[1] - m[2]], [m[3] + m[4], m[3] - m[4]]);
+    let mut out = [m[0] + at_1[0] + at_2[0]; STEP];
+    for power in 1..STEP {
+        out[power] = plus(at_1[power % 2], (1 << power) as f32, at_2[power % 2]);
+    }
+    out[STEP - 1] = out[STEP - 1] + m[5];
+    out
+}

@@ -1,0 +1,107 @@
+//! Network layers on channels-last tensors, differentiable under Burn's autodiff.
+
+mod extension;
+pub(crate) mod host;
+mod pixels;
+mod plain;
+
+use burn::backend::Dispatch;
+use burn::tensor::Tensor;
+
+use self::extension::{Call, SimdLayers};
+pub use self::pixels::Pixels;
+use crate::cpu::Kind;
+use crate::is_cpu;
+use crate::op::{Map, Op};
+
+/// Which implementation runs a layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernels {
+    /// The fastest that the device has.
+    Tuned,
+    /// Burn's own tensor ops: the reference that the tuned ones are checked and timed against.
+    Plain,
+}
+
+impl Kernels {
+    fn simd_for<const D: usize>(self, tensor: &Tensor<D>) -> bool {
+        self == Self::Tuned && is_cpu(&tensor.device())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameters {
+    /// `[fan in, channels]` for a convolution, else `[1, channels]`.
+    pub weight: Tensor<2>,
+    /// `[channels]`
+    pub bias: Tensor<1>,
+}
+
+/// An op with its parameters, then ReLU if `relu`.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub op: Op,
+    /// `None` for a pool and a soft-argmax.
+    pub parameters: Option<Parameters>,
+    pub relu: bool,
+}
+
+impl Layer {
+    /// # Shapes
+    /// - `x`, output: `[batch, height, width, channels]`
+    pub fn forward(&self, x: Tensor<4>, kernels: Kernels) -> Tensor<4> {
+        if !kernels.simd_for(&x) {
+            return plain::forward(self, x);
+        }
+        let (x, call) = (x.into_dispatch(), Call { kind: Kind::Op(self.op), relu: self.relu, pixels: None });
+        Tensor::from_dispatch(match self.parameters.clone() {
+            Some(Parameters { weight, bias }) => {
+                Dispatch::with_parameters(x, weight.into_dispatch(), bias.into_dispatch(), call)
+            }
+            None => Dispatch::without_parameters(x, call),
+        })
+    }
+
+    /// As `forward`. A convolution on the CPU reads the bytes as they are.
+    pub fn forward_pixels(&self, pixels: &Pixels, kernels: Kernels) -> Tensor<4> {
+        match (self.op, kernels, pixels.on_host()) {
+            (Op::Conv(_), Kernels::Tuned, Some(bytes)) => {
+                let Parameters { weight, bias } = self.parameters().clone();
+                let call = Call { kind: Kind::Op(self.op), relu: self.relu, pixels: Some(bytes.clone()) };
+                Tensor::from_dispatch(Dispatch::on_pixels(weight.into_dispatch(), bias.into_dispatch(), call))
+            }
+            _ => self.forward(pixels.floats(), kernels),
+        }
+    }
+
+    pub(crate) fn parameters(&self) -> &Parameters {
+        self.parameters.as_ref().expect("convolutions and norms have parameters")
+    }
+}
+
+/// The mean and the variance of each channel, over the batch and every cell.
+///
+/// # Shapes
+/// - `x`: `[batch, height, width, channels]`
+/// - outputs: `[channels]`
+pub fn moments(x: Tensor<4>, kernels: Kernels) -> (Tensor<1>, Tensor<1>) {
+    let (batch, map) = split_shape(x.dims());
+    let of_rows = |rows: Tensor<2>| {
+        let mean = rows.clone().mean_dim(0);
+        let variance = (rows - mean.clone()).square().mean_dim(0);
+        (mean.reshape([map.channels]), variance.reshape([map.channels]))
+    };
+    if !kernels.simd_for(&x) || map.cells() == 1 {
+        return of_rows(x.reshape([batch * map.cells(), map.channels]));
+    }
+    let call = Call { kind: Kind::Moments, relu: false, pixels: None };
+    let each = Tensor::<4>::from_dispatch(Dispatch::without_parameters(x.into_dispatch(), call));
+    let each = each.reshape([batch, 2 * map.channels]);
+    // The total variance is that between the maps plus that within them.
+    let (mean, between) = of_rows(each.clone().narrow(1, 0, map.channels));
+    (mean, between + each.narrow(1, map.channels, map.channels).mean_dim(0).reshape([map.channels]))
+}
+
+fn split_shape([batch, height, width, channels]: [usize; 4]) -> (usize, Map) {
+    (batch, Map { height, width, channels })
+}

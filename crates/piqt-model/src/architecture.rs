@@ -1,0 +1,193 @@
+//! A model's configuration resolved against an environment: every layer with its sizes, checked,
+//! before any memory is taken for weights.
+
+use anyhow::{Context, Result, bail, ensure};
+use piqt_core::{Spec, in_range};
+use piqt_kernels::{Conv, Map, Op};
+
+use crate::config::{LayerConfig, ModelConfig, Norm};
+use crate::inputs::Preprocessor;
+
+const MAX_WIDTH: usize = 16_384;
+const MAX_LAYERS: usize = 256;
+const MAX_WEIGHTS: usize = 500_000_000;
+/// The most values in one feature map.
+const MAX_MAP: usize = 1 << 25;
+
+/// An op, then a norm, then ReLU; each may be absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Planned {
+    pub input: Map,
+    pub op: Option<Op>,
+    pub norm: Norm,
+    pub relu: bool,
+}
+
+/// Layers in a row.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub input: Map,
+    pub layers: Vec<Planned>,
+    pub output: Map,
+}
+
+#[derive(Clone, Debug)]
+pub struct Architecture {
+    pub config: ModelConfig,
+    pub spec: Spec,
+    pub preprocessor: Preprocessor,
+    /// The image tower, then the context tower if the environment has markers.
+    pub towers: Vec<Plan>,
+    pub neck: Plan,
+    pub action: Plan,
+    pub head: Plan,
+    pub q: Plan,
+    pub past: Plan,
+    pub future: Plan,
+}
+
+impl Architecture {
+    pub fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
+        in_range("model.marker_size", config.marker_size, 0.001..=1.0)?;
+        in_range("model.ceb_dim", config.ceb_dim, 2..=1024)?;
+        in_range("model.batch_norm_decay", config.batch_norm_decay, 0.0..=1.0)?;
+        in_range("model.norm_epsilon", config.norm_epsilon, 1e-12..=1.0)?;
+        in_range("the environment's action size", spec.action_dim, 1..=64)?;
+        let preprocessor = Preprocessor::new(config, spec)?;
+        let mut towers = vec![Plan::new("image_tower", preprocessor.image(), &config.image_tower)?];
+        let mut joined = towers[0].output;
+        if let Some(input) = preprocessor.context() {
+            let tower = Plan::new("context_tower", input, &config.context_tower)?;
+            let Map { height, width, channels } = tower.output;
+            ensure!(
+                (height, width) == (joined.height, joined.width),
+                "model.image_tower ends at {}×{} and model.context_tower at {height}×{width}; they must end at one size",
+                joined.height,
+                joined.width
+            );
+            joined.channels += channels;
+            towers.push(tower);
+        }
+        let neck = Plan::new("neck", joined, &config.neck)?;
+        let head = Plan::new("head", neck.output, &config.head)?;
+        let mlp = |key, input, hidden: &[usize], output| {
+            let dense =
+                |width| LayerConfig { dense: Some(width), norm: Some(config.mlp_norm), ..Default::default() };
+            let last = LayerConfig { norm: None, relu: Some(false), ..dense(output) };
+            Plan::new(key, input, &hidden.iter().copied().map(dense).chain([last]).collect::<Vec<_>>())
+        };
+        let (given, shared) = (Map::vector(spec.state_dim + spec.action_dim), head.output.values());
+        let architecture = Self {
+            action: mlp("action_mlp", given, &config.action_mlp, neck.output.channels)?,
+            q: mlp("q_mlp", head.output, &config.q_mlp, 1)?,
+            past: mlp("ceb_mlp", Map::vector(shared), &config.ceb_mlp, config.ceb_dim)?,
+            future: mlp("ceb_mlp", Map::vector(shared + 1), &config.ceb_mlp, config.ceb_dim)?,
+            config: config.clone(),
+            spec: spec.clone(),
+            preprocessor,
+            towers,
+            neck,
+            head,
+        };
+        let weights: usize = architecture.plans().map(Plan::weights).sum();
+        ensure!(
+            weights <= MAX_WEIGHTS,
+            "the model has {weights} weights, over the limit of {MAX_WEIGHTS}; narrow its layers"
+        );
+        Ok(architecture)
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.towers.iter().chain([&self.neck, &self.action, &self.head, &self.q, &self.past, &self.future])
+    }
+
+    /// The multiply-adds of encoding one state and scoring `candidates` actions in it.
+    pub fn multiply_adds(&self, candidates: usize) -> usize {
+        let once: usize = self.towers.iter().chain([&self.neck]).map(Plan::multiply_adds).sum();
+        once + candidates * [&self.action, &self.head, &self.q].map(Plan::multiply_adds).iter().sum::<usize>()
+    }
+}
+
+impl Plan {
+    fn new(key: &str, input: Map, configs: &[LayerConfig]) -> Result<Self> {
+        in_range(&format!("the length of model.{key}"), configs.len(), 0..=MAX_LAYERS)?;
+        let mut plan = Self { input, layers: Vec::new(), output: input };
+        for (index, config) in configs.iter().enumerate() {
+            plan.push(config).with_context(|| format!("model.{key}[{index}]"))?;
+        }
+        Ok(plan)
+    }
+
+    fn push(&mut self, config: &LayerConfig) -> Result<()> {
+        let (input, LayerConfig { kernel, stride, pad, norm, relu, .. }) = (self.output, *config);
+        let window = |key, size| in_range(key, size, 1..=1024);
+        let op = match (config.conv, config.dense, config.pool, config.soft_argmax) {
+            (Some(channels), None, None, None) => {
+                let kernel = window("kernel", kernel.context("a conv needs a `kernel`")?)?;
+                let (stride, pad) = (
+                    window("stride", stride.unwrap_or(1))?,
+                    in_range("pad", pad.unwrap_or(0), 0..=kernel - 1)?,
+                );
+                Some(Op::Conv(Conv {
+                    channels: in_range("conv", channels, 1..=MAX_WIDTH)?,
+                    kernel: [kernel; 2],
+                    stride,
+                    pad,
+                }))
+            }
+            (None, Some(width), None, None) => {
+                Some(Op::Conv(Conv::dense(input, in_range("the width", width, 1..=MAX_WIDTH)?)))
+            }
+            (None, None, Some(size), None) => {
+                let size = window("pool", size)?;
+                Some(Op::Pool { size, stride: in_range("stride", stride.unwrap_or(size), 1..=size)? })
+            }
+            (None, None, None, Some(values)) => {
+                Some(Op::SoftArgmax { peak: in_range("soft_argmax", values, 2..=3)? == 3 })
+            }
+            (None, None, None, None) => None,
+            _ => bail!("a layer takes only one of `conv`, `dense`, `pool` and `soft_argmax`"),
+        };
+        ensure!(config.conv.is_some() || kernel.or(pad).is_none(), "only a conv takes `kernel` and `pad`");
+        ensure!(
+            config.conv.or(config.pool).is_some() || stride.is_none(),
+            "only a conv and a pool take `stride`"
+        );
+        let activates = matches!(op, None | Some(Op::Conv(_)));
+        ensure!(
+            activates || norm.is_none() && relu.is_none(),
+            "put `norm` and `relu` in a layer of their own after this one"
+        );
+        if let Some(op) = op {
+            self.output = op.try_output(input).with_context(|| {
+                format!(
+                    "its window is larger than its {}×{} input; use a smaller one or a larger env.image",
+                    input.height, input.width
+                )
+            })?;
+        }
+        ensure!(
+            self.output.values() <= MAX_MAP,
+            "its output has {} values, over the limit of {MAX_MAP}",
+            self.output.values()
+        );
+        self.layers.push(Planned {
+            input,
+            op,
+            norm: norm.unwrap_or(Norm::None),
+            relu: relu.unwrap_or(activates),
+        });
+        Ok(())
+    }
+
+    fn weights(&self) -> usize {
+        let of = |layer: &Planned| {
+            if let Some(Op::Conv(conv)) = layer.op { conv.fan_in(layer.input) * conv.channels } else { 0 }
+        };
+        self.layers.iter().map(of).sum()
+    }
+
+    fn multiply_adds(&self) -> usize {
+        self.layers.iter().filter_map(|layer| Some(layer.op?.multiply_adds(layer.input))).sum()
+    }
+}

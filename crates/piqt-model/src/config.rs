@@ -1,0 +1,69 @@
+//! The `[model]` section of the configuration.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Norm {
+    None,
+    Batch,
+    Layer,
+}
+
+/// How the markers are drawn beside the first frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overlay {
+    /// One plane, in which the shade gives the role.
+    Grey,
+    /// A plane for each role.
+    Planes,
+}
+
+/// One of `conv`, `dense`, `pool` and `soft_argmax`, or with none of them a bare norm and ReLU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LayerConfig {
+    /// Output channels.
+    pub conv: Option<usize>,
+    /// Output channels of a convolution that covers its input.
+    pub dense: Option<usize>,
+    /// The window's side.
+    pub pool: Option<usize>,
+    /// Values a channel: 2 for its position, 3 for its peak too.
+    pub soft_argmax: Option<usize>,
+    pub kernel: Option<usize>,
+    pub stride: Option<usize>,
+    pub pad: Option<usize>,
+    pub norm: Option<Norm>,
+    pub relu: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    /// The height and width that the network sees of each frame; all of it if absent.
+    pub crop: Option<[usize; 2]>,
+    pub overlay: Overlay,
+    /// A marker's side, as a share of the frame's height.
+    pub marker_size: f64,
+    /// On the current frame.
+    pub image_tower: Vec<LayerConfig>,
+    /// On the first frame and the overlay.
+    pub context_tower: Vec<LayerConfig>,
+    /// On the towers' concatenated outputs, up to the merge.
+    pub neck: Vec<LayerConfig>,
+    /// Hidden widths from the state and action to the merge.
+    pub action_mlp: Vec<usize>,
+    /// After the merge. Its output is the representation that Q and CEB share.
+    pub head: Vec<LayerConfig>,
+    /// Hidden widths from the representation to the logit.
+    pub q_mlp: Vec<usize>,
+    /// Hidden widths of each CEB head.
+    pub ceb_mlp: Vec<usize>,
+    pub ceb_dim: usize,
+    /// After every hidden layer of the MLPs.
+    pub mlp_norm: Norm,
+    pub batch_norm_decay: f64,
+    pub norm_epsilon: f64,
+}

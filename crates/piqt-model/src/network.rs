@@ -1,0 +1,115 @@
+//! The Q-network, and the agent that adds the CEB heads to it.
+
+use burn::module::Module;
+use burn::tensor::{Device, Tensor};
+use piqt_core::Stream;
+use piqt_kernels::{Head, Map, Pixels};
+
+use crate::architecture::{Architecture, Plan};
+use crate::stack::{Pass, Stack};
+
+#[derive(Module, Debug)]
+pub struct QNetwork {
+    towers: Vec<Stack>,
+    neck: Stack,
+    action: Stack,
+    head: Stack,
+    q: Stack,
+    #[module(skip)]
+    merge: Map,
+    state_dim: usize,
+    action_dim: usize,
+}
+
+impl QNetwork {
+    /// Weights come from `rng`, or without one are zero, to be overwritten.
+    pub fn new(architecture: &Architecture, mut rng: Option<&mut Stream>, device: &Device) -> Self {
+        let mut stack = |plan: &Plan| Stack::new(plan, &architecture.config, rng.as_deref_mut(), device);
+        Self {
+            towers: architecture.towers.iter().map(&mut stack).collect(),
+            neck: stack(&architecture.neck),
+            action: stack(&architecture.action),
+            head: stack(&architecture.head),
+            q: stack(&architecture.q),
+            merge: architecture.neck.output,
+            state_dim: architecture.spec.state_dim,
+            action_dim: architecture.spec.action_dim,
+        }
+    }
+
+    /// The feature maps at the merge, from one batch of images a tower.
+    pub fn encode(&self, images: &[Pixels], pass: &mut Pass) -> Tensor<4> {
+        assert_eq!(images.len(), self.towers.len());
+        let outputs =
+            self.towers.iter().zip(images).map(|(tower, pixels)| tower.forward_pixels(pixels, pass));
+        let joined = Tensor::cat(outputs.collect(), 3);
+        self.neck.forward(joined, pass)
+    }
+
+    /// The representation of each action in its state, by additive conditioning.
+    ///
+    /// # Shapes
+    /// - `features`: `[batch, height, width, channels]`
+    /// - `state`: `[batch, state_dim]`
+    /// - `actions`: `[batch, count, action_dim]`
+    /// - output: `[batch * count, height, width, channels]` after the head
+    pub fn represent(
+        &self,
+        features: Tensor<4>,
+        state: Tensor<2>,
+        actions: Tensor<3>,
+        pass: &mut Pass,
+    ) -> Tensor<4> {
+        let [batch, count, _] = actions.dims();
+        let state = state.unsqueeze_dim::<3>(1).expand([batch, count, self.state_dim]);
+        let added = self.action.forward_rows(Tensor::cat(vec![state, actions], 2).flatten(0, 1), pass);
+        let (cells, channels) = (self.merge.cells(), self.merge.channels);
+        let merged =
+            features.reshape([batch, 1, cells, channels]) + added.reshape([batch, count, 1, channels]);
+        self.head.forward(merged.reshape(self.merge.batch(batch * count)), pass)
+    }
+
+    /// The logit of Q for each representation.
+    pub fn logits(&self, representations: Tensor<4>, pass: &mut Pass) -> Tensor<1> {
+        self.q.forward(representations, pass).flatten(0, 3)
+    }
+
+    /// `represent`, then `logits`, as `[batch, count]`.
+    pub fn score(
+        &self,
+        features: Tensor<4>,
+        state: Tensor<2>,
+        actions: Tensor<3>,
+        pass: &mut Pass,
+    ) -> Tensor<2> {
+        let [batch, count, _] = actions.dims();
+        let representations = self.represent(features, state, actions, pass);
+        self.logits(representations, pass).reshape([batch, count])
+    }
+
+    /// What `score` does in an inference pass, packed for the fused search.
+    pub(crate) fn pack_head(&self, device: &Device) -> Head {
+        let head = [self.head.layers(device), self.q.layers(device)].concat();
+        Head::new(self.merge, self.state_dim, self.action_dim, self.action.layers(device), head)
+    }
+}
+
+/// Everything that the learner trains. The Q-network comes first in its weights.
+#[derive(Module, Debug)]
+pub struct Agent {
+    pub q: QNetwork,
+    /// From the online representation of `(s, a)` to the forward encoder's mean.
+    pub past: Stack,
+    /// From the lagged representation of `(s′, a′)`, and the reward, to the backward encoder's mean.
+    pub future: Stack,
+}
+
+impl Agent {
+    pub fn new(architecture: &Architecture, rng: &mut Stream, device: &Device) -> Self {
+        Self {
+            q: QNetwork::new(architecture, Some(rng), device),
+            past: Stack::new(&architecture.past, &architecture.config, Some(rng), device),
+            future: Stack::new(&architecture.future, &architecture.config, Some(rng), device),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The newest episodes that fit a memory budget. Each frame is kept once, as bytes.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use piqt_core::Episode;
+use rand::{Rng, RngExt};
+
+/// One action of an episode, with the observations before and after it.
+#[derive(Clone, Copy)]
+pub struct Transition<'a> {
+    pub episode: &'a Episode,
+    pub step: usize,
+}
+
+pub struct Sample<'a> {
+    pub transitions: Vec<Transition<'a>>,
+    /// This many, at the front, were drawn from successful episodes alone.
+    pub successes: usize,
+}
+
+/// Episodes in order, each with the running count of steps at its end.
+#[derive(Default)]
+struct Pool(VecDeque<(u64, Arc<Episode>)>);
+
+impl Pool {
+    fn push(&mut self, episode: Arc<Episode>) {
+        let start = self.0.back().map_or(0, |last| last.0);
+        self.0.push_back((start + episode.steps() as u64, episode));
+    }
+
+    fn steps(&self) -> Range<u64> {
+        match (self.0.front(), self.0.back()) {
+            (Some((end, first)), Some((last, _))) => end - first.steps() as u64..*last,
+            _ => 0..0,
+        }
+    }
+
+    /// Uniform over steps, not over episodes.
+    fn draw(&self, rng: &mut impl Rng) -> Transition<'_> {
+        let position = rng.random_range(self.steps());
+        let (end, episode) = &self.0[self.0.partition_point(|(end, _)| *end <= position)];
+        Transition { episode, step: episode.steps() - (end - position) as usize }
+    }
+}
+
+pub struct Replay {
+    budget: usize,
+    bytes: usize,
+    /// The number of the oldest episode held. Episodes are numbered as they are added.
+    first: u64,
+    all: Pool,
+    successes: Pool,
+}
+
+impl Replay {
+    /// An empty replay whose first episode will have the number `first`.
+    pub fn new(budget: usize, first: u64) -> Self {
+        Self { budget, bytes: 0, first, all: Pool::default(), successes: Pool::default() }
+    }
+
+    /// Adds an episode, and drops the oldest ones until the rest fit. The newest always stays.
+    pub fn push(&mut self, episode: Episode) {
+        assert!(episode.steps() > 0);
+        let episode = Arc::new(episode);
+        self.bytes += episode.bytes();
+        if episode.success {
+            self.successes.push(episode.clone());
+        }
+        self.all.push(episode);
+        while self.bytes > self.budget && self.all.0.len() > 1 {
+            let (_, oldest) = self.all.0.pop_front().expect("there are two or more");
+            if oldest.success {
+                self.successes.0.pop_front();
+            }
+            self.bytes -= oldest.bytes();
+            self.first += 1;
+        }
+    }
+
+    /// Draws `count` transitions with replacement: `success_share` of them from successful
+    /// episodes if there are any, and the rest from all.
+    pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_> {
+        let successes =
+            if self.successes.0.is_empty() { 0 } else { (count as f64 * success_share).round() as usize };
+        let transitions =
+            (0..count).map(|i| if i < successes { &self.successes } else { &self.all }.draw(rng));
+        Sample { transitions: transitions.collect(), successes }
+    }
+
+    /// The numbers of the episodes held.
+    pub fn numbers(&self) -> Range<u64> {
+        self.first..self.first + self.all.0.len() as u64
+    }
+
+    pub fn episode(&self, number: u64) -> &Episode {
+        &self.all.0[(number - self.first) as usize].1
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use piqt_core::{Bounds, Context, Ending, Observation, Role, Seed};
+
+    use super::*;
+
+    pub fn episode(task: usize, steps: usize, success: bool) -> Episode {
+        let observation =
+            |i| Observation { image: vec![i as u8; 1000], state: vec![0.5], bounds: Bounds::full(2) };
+        Episode {
+            task,
+            context: Context::default(),
+            observations: (0..=steps).map(observation).collect(),
+            actions: vec![vec![0.1, -0.1]; steps],
+            rewards: vec![0.0; steps],
+            ending: Ending::Truncated,
+            success,
+        }
+    }
+
+    #[test]
+    fn memory_stays_within_the_budget_and_evicted_episodes_are_never_drawn() {
+        let mut replay = Replay::new(50_000, 0);
+        let mut rng = Seed(0).stream(Role::Learning, 0);
+        for number in 0..200 {
+            replay.push(episode(number, 1 + number % 7, number % 3 == 0));
+            assert!(replay.bytes() <= 50_000);
+            let sample = replay.sample(16, 0.5, &mut rng);
+            assert!(sample.transitions.iter().all(|t| replay.numbers().contains(&(t.episode.task as u64))));
+            assert!(sample.transitions[..sample.successes].iter().all(|t| t.episode.success));
+        }
+        assert!(replay.bytes() > 40_000);
+        assert_eq!(replay.episode(199).task, 199);
+    }
+
+    #[test]
+    fn every_step_is_equally_likely() {
+        let mut replay = Replay::new(usize::MAX, 0);
+        replay.push(episode(0, 1, false));
+        replay.push(episode(1, 3, false));
+        let sample = replay.sample(8000, 0.5, &mut Seed(0).stream(Role::Learning, 0));
+        assert_eq!(sample.successes, 0);
+        let mut counts = [0; 4];
+        sample.transitions.iter().for_each(|t| counts[t.episode.task + t.step] += 1);
+        assert!(counts.iter().all(|count| (1850..2150).contains(count)), "{counts:?}");
+    }
+}

@@ -1,0 +1,33 @@
+//! The collector: plays training tasks, each episode from its own stream.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use piqt_core::{EnvFactory, Episode, Role, Seed, Split, TaskSampler};
+
+use crate::rollout::{Behaviour, play_many};
+
+pub(crate) struct Collector {
+    pub make_env: Arc<EnvFactory>,
+    tasks: TaskSampler,
+    seed: Seed,
+}
+
+impl Collector {
+    pub fn new(make_env: Arc<EnvFactory>, seed: Seed) -> Result<Self> {
+        Ok(Self { tasks: TaskSampler::new(make_env()?.tasks(), Split::Train)?, make_env, seed })
+    }
+
+    /// The episodes with these numbers, or the first of them if `stop` cuts it short.
+    pub fn collect(
+        &self,
+        behaviour: Behaviour,
+        numbers: Range<u64>,
+        stop: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Vec<Episode>> {
+        play_many(&*self.make_env, behaviour, numbers, stop, |worker, number| {
+            worker.play(&self.tasks, &mut self.seed.stream(Role::Collection, number))
+        })
+    }
+}

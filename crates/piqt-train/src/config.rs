@@ -1,0 +1,206 @@
+//! A run's settings. Each component receives its own section.
+
+use anyhow::{Result, ensure};
+use piqt_algo::Cem;
+use piqt_core::in_range;
+use piqt_model::ModelConfig;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub version: u32,
+    pub experiment: String,
+    pub preset: String,
+    pub seed: u64,
+    /// The environment's own settings, which training only stores.
+    pub env: serde_json::Value,
+    pub model: ModelConfig,
+    /// The search that the policy acts with.
+    pub cem: Cem,
+    pub target: TargetConfig,
+    pub ceb: CebConfig,
+    pub ranking: RankingConfig,
+    pub learner: LearnerConfig,
+    pub replay: ReplayConfig,
+    pub collect: CollectConfig,
+    pub run: RunConfig,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TargetConfig {
+    pub discount: f64,
+    /// The share of itself that the first lagged network keeps each step.
+    pub polyak: f64,
+    /// About how many steps the second lagged network is behind the first.
+    pub lag: u64,
+    /// Whether a target is at least the return that its episode really got.
+    pub return_floor: bool,
+    /// The search for the next action.
+    pub cem: Cem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CebConfig {
+    /// Zero gives plain QT-Opt.
+    pub weight: f64,
+    pub beta: f64,
+    pub kappa_e: f64,
+    pub kappa_b: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RankingConfig {
+    /// Zero turns the loss off.
+    pub weight: f64,
+    /// The step by which the weight has halved; zero keeps it constant.
+    pub fade_steps: u64,
+    /// Actions ranked against the one taken: half uniform, half near it.
+    pub rivals: usize,
+    /// The near ones' standard deviation.
+    pub spread: f64,
+    /// The factor on the logits.
+    pub sharpness: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OptimizerKind {
+    Adam,
+    Sgd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LearnerConfig {
+    pub batch: usize,
+    /// The most transitions in one pass. A larger batch is split, and its gradients averaged.
+    pub micro_batch: usize,
+    pub optimizer: OptimizerKind,
+    pub learning_rate: f64,
+    /// The step by which the learning rate has halved; zero keeps it constant.
+    pub decay_steps: u64,
+    /// SGD's momentum, or Adam's β₁.
+    pub momentum: f64,
+    /// An L2 penalty on the matrices of convolutions and dense layers.
+    pub weight_decay: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReplayConfig {
+    pub memory_mb: usize,
+    /// The share of each batch that is drawn from successful episodes alone.
+    pub success_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CollectConfig {
+    /// Episodes from the scripted explorer before learning starts.
+    pub scripted_episodes: u64,
+    /// Environment steps for each gradient step after that; zero learns from the first data alone.
+    pub ratio: f64,
+    /// Gradient steps in a round. Collectors get new weights once a round.
+    pub round_steps: u64,
+    /// The chance of a uniformly random action.
+    pub epsilon: f64,
+    /// The most Gaussian noise on actions; each episode draws its level from zero to this.
+    pub noise: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunConfig {
+    /// The budget when the command line gives none.
+    pub minutes: f64,
+    pub log_seconds: f64,
+    pub checkpoint_seconds: f64,
+    /// Gradient steps between the evaluations that go in the log; zero for none.
+    pub eval_steps: u64,
+    pub eval_episodes: usize,
+    pub final_eval_episodes: usize,
+}
+
+impl LearnerConfig {
+    /// How many passes a step takes.
+    pub fn passes(&self) -> usize {
+        self.batch.div_ceil(self.micro_batch)
+    }
+
+    /// Transitions in each pass.
+    pub fn rows(&self) -> usize {
+        self.batch.min(self.micro_batch)
+    }
+}
+
+/// `1 / (1 + step / half_life)`, or 1 if `half_life` is zero.
+pub(crate) fn decay(step: u64, half_life: u64) -> f64 {
+    if half_life == 0 { 1.0 } else { 1.0 / (1.0 + step as f64 / half_life as f64) }
+}
+
+pub fn validate_cem(key: &str, cem: &Cem) -> Result<()> {
+    in_range(&format!("{key}.samples"), cem.samples, 1..=1024)?;
+    in_range(&format!("{key}.elites"), cem.elites, 1..=cem.samples)?;
+    in_range(&format!("{key}.iterations"), cem.iterations, 1..=16)?;
+    in_range(&format!("{key}.initial_std"), cem.initial_std, 0.001..=10.0)?;
+    Ok(())
+}
+
+impl Config {
+    pub const VERSION: u32 = 1;
+
+    /// Checks every section but `env` and `model`, which their owners check.
+    pub fn validate(&self) -> Result<()> {
+        macro_rules! ranges {
+            ($($section:ident.$key:ident in $range:expr),* $(,)?) => {
+                $(in_range(concat!(stringify!($section), ".", stringify!($key)), self.$section.$key, $range)?;)*
+            };
+        }
+        validate_cem("cem", &self.cem)?;
+        validate_cem("target.cem", &self.target.cem)?;
+        ranges!(
+            target.discount in 0.0..=1.0,
+            target.polyak in 0.0..=0.999_999,
+            target.lag in 1..=10_000_000,
+            ceb.weight in 0.0..=1000.0,
+            ceb.beta in 0.0..=1000.0,
+            ceb.kappa_e in 0.001..=1e6,
+            ceb.kappa_b in 0.001..=1e6,
+            ranking.weight in 0.0..=1000.0,
+            ranking.rivals in 1..=1024,
+            ranking.spread in 0.0..=10.0,
+            ranking.sharpness in 0.001..=1000.0,
+            learner.batch in 2..=1 << 20,
+            learner.micro_batch in 2..=1 << 14,
+            learner.learning_rate in 0.0..=1e6,
+            learner.momentum in 0.0..=0.9999,
+            learner.weight_decay in 0.0..=1.0,
+            replay.memory_mb in 1..=1 << 24,
+            replay.success_share in 0.0..=1.0,
+            collect.scripted_episodes in 1..=100_000_000,
+            collect.ratio in 0.0..=10_000.0,
+            collect.round_steps in 1..=100_000,
+            collect.epsilon in 0.0..=1.0,
+            collect.noise in 0.0..=10.0,
+            run.minutes in 0.0..=1e7,
+            run.log_seconds in 0.0..=1e7,
+            run.checkpoint_seconds in 0.0..=1e7,
+            run.eval_episodes in 1..=1_000_000,
+            run.final_eval_episodes in 1..=1_000_000,
+        );
+        let LearnerConfig { batch, micro_batch, .. } = self.learner;
+        ensure!(
+            batch <= micro_batch || batch.is_multiple_of(micro_batch),
+            "learner.batch ({batch}) must be a multiple of learner.micro_batch ({micro_batch}), or no larger than it"
+        );
+        ensure!(
+            self.ranking.weight == 0.0 || self.replay.success_share > 0.0,
+            "the ranking loss learns from replay.success_share of each batch, which is 0; raise it, or set ranking.weight=0"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Success rates on scenes that training never drew.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use piqt_core::{EnvFactory, Role, Seed, Split, Task, TaskSampler};
+use serde::Serialize;
+
+use crate::rollout::{Behaviour, play_many};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Evaluation {
+    pub success: f64,
+    /// The Wilson interval.
+    pub ci95: [f64; 2],
+    pub episodes: usize,
+    pub mean_steps: f64,
+    pub by_skill: BTreeMap<String, f64>,
+    pub by_task: BTreeMap<String, f64>,
+}
+
+/// Plays `episodes` of the split's tasks. `None` if `stop` cut it short.
+pub fn evaluate(
+    make_env: &EnvFactory,
+    behaviour: Behaviour,
+    split: Split,
+    episodes: usize,
+    seed: Seed,
+    stop: &(dyn Fn() -> bool + Sync),
+) -> Result<Option<Evaluation>> {
+    let tasks = make_env()?.tasks().to_vec();
+    let sampler = TaskSampler::new(&tasks, split)?;
+    let outcomes = play_many(make_env, behaviour, 0..episodes as u64, stop, |worker, index| {
+        let episode = worker.play(&sampler, &mut seed.stream(Role::Evaluation, index))?;
+        Ok((&tasks[episode.task], episode.success, episode.steps()))
+    })?;
+    if outcomes.len() < episodes {
+        return Ok(None);
+    }
+    let rates = |name: fn(&Task) -> &String| {
+        let mut counts = BTreeMap::<_, (f64, f64)>::new();
+        for (task, success, _) in &outcomes {
+            let (won, played) = counts.entry(name(task).clone()).or_default();
+            (*won, *played) = (*won + f64::from(*success), *played + 1.0);
+        }
+        counts.into_iter().map(|(name, (won, played))| (name, won / played)).collect()
+    };
+    let success = outcomes.iter().filter(|outcome| outcome.1).count() as f64 / episodes as f64;
+    Ok(Some(Evaluation {
+        success,
+        ci95: wilson(success, episodes as f64),
+        episodes,
+        mean_steps: outcomes.iter().map(|outcome| outcome.2).sum::<usize>() as f64 / episodes as f64,
+        by_skill: rates(|task| &task.skill),
+        by_task: rates(|task| &task.instruction),
+    }))
+}
+
+fn wilson(rate: f64, trials: f64) -> [f64; 2] {
+    const Z: f64 = 1.959_964;
+    let pull = Z * Z / trials;
+    let half = Z * (rate * (1.0 - rate) / trials + pull / (4.0 * trials)).sqrt();
+    [-half, half].map(|offset| ((rate + pull / 2.0 + offset) / (1.0 + pull)).clamp(0.0, 1.0))
+}

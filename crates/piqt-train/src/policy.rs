@@ -1,0 +1,128 @@
+//! A trained Q-function as something that acts, and as a file.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use burn::tensor::Device;
+use piqt_algo::{Cem, VARIANCE_FLOOR};
+use piqt_core::{Context, Observation, Spec};
+use piqt_kernels::{Noise, Pixels, Search};
+use piqt_model::{Architecture, Frozen, ModelConfig, QNetwork, matrix, weights};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, validate_cem};
+use crate::tensor_file::{self, Format};
+use crate::to_host;
+
+const FORMAT: Format = Format { name: "piqt-policy", version: 1 };
+
+/// The fused op's settings for this search.
+pub fn fused(cem: Cem) -> Search {
+    let Cem { samples, elites, iterations, initial_std } = cem;
+    Search { samples, elites, iterations, initial_std: initial_std as f32, variance_floor: VARIANCE_FLOOR }
+}
+
+/// What a policy file says of itself: enough to act, and to rebuild its environment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PolicyInfo {
+    pub experiment: String,
+    pub env: serde_json::Value,
+    pub spec: Spec,
+    pub model: ModelConfig,
+    pub cem: Cem,
+    /// The gradient steps behind it.
+    pub step: u64,
+}
+
+/// A policy in host memory: how it passes between threads and to the disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub info: PolicyInfo,
+    pub weights: Vec<f32>,
+}
+
+impl PolicyInfo {
+    pub(crate) fn new(config: &Config, spec: &Spec, step: u64) -> Self {
+        let Config { experiment, env, model, cem, .. } = config.clone();
+        Self { experiment, env, spec: spec.clone(), model, cem, step }
+    }
+
+    pub fn architecture(&self) -> Result<Architecture> {
+        Architecture::new(&self.model, &self.spec)
+    }
+
+    /// Whether one decision is over sooner than a round trip to a GPU would be.
+    pub fn acts_best_on_cpu(&self) -> Result<bool> {
+        Ok(self.architecture()?.multiply_adds(self.cem.samples * self.cem.iterations) < 200_000_000)
+    }
+
+    fn layout(&self) -> Result<Vec<weights::Entry>> {
+        Ok(weights::layout(&QNetwork::new(&self.architecture()?, None, &Device::flex())))
+    }
+}
+
+impl Snapshot {
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let mut rest = &self.weights[..];
+        let tensors = self.info.layout()?.into_iter().map(|entry| {
+            let values = rest.split_off(..entry.values()).expect("a snapshot's weights match its model");
+            (entry.name, entry.shape, values)
+        });
+        tensor_file::write(path, FORMAT, &self.info, tensors.collect())
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let load = || {
+            let (info, mut tensors) = tensor_file::read::<PolicyInfo>(path, FORMAT)?;
+            validate_cem("cem", &info.cem)?;
+            let mut weights = Vec::new();
+            for entry in info.layout()? {
+                weights.extend(tensors.take(&entry.name, entry.values())?);
+            }
+            anyhow::Ok(Self { info, weights })
+        };
+        load().with_context(|| format!("cannot load the policy {}", path.display()))
+    }
+}
+
+pub struct Decision {
+    pub action: Vec<f32>,
+    /// Q of that action.
+    pub value: f32,
+}
+
+/// The cross-entropy method on a frozen Q-network.
+pub struct Policy {
+    architecture: Architecture,
+    network: Frozen,
+    search: Search,
+    context: Option<Pixels>,
+}
+
+impl Policy {
+    pub fn new(snapshot: &Snapshot, device: &Device) -> Result<Self> {
+        let architecture = snapshot.info.architecture()?;
+        let network = Frozen::new(&architecture, matrix(snapshot.weights.clone(), 1, device).flatten(0, 1));
+        Ok(Self { architecture, network, search: fused(snapshot.info.cem), context: None })
+    }
+
+    /// Starts an episode.
+    pub fn reset(&mut self, context: &Context, first: &Observation) {
+        let preprocessor = &self.architecture.preprocessor;
+        let images = preprocessor.contexts([(first, context, preprocessor.centre())].into_iter());
+        self.context = images.map(|images| images.upload(&self.network.device()));
+    }
+
+    /// `seed` decides the candidates that the search draws.
+    pub fn act(&self, observation: &Observation, seed: u64) -> Result<Decision> {
+        let Architecture { preprocessor, spec, .. } = &self.architecture;
+        let states = preprocessor.states([(observation, preprocessor.centre())].into_iter());
+        let states = states.upload(self.context.clone(), spec, &self.network.device());
+        let features = self.network.encode(&states.images);
+        let best =
+            self.network.head().search(features, states.state_and_bounds, self.search, Noise::new(seed));
+        let logit = to_host(best.logits)?[0];
+        ensure!(!logit.is_nan() && logit != f32::NEG_INFINITY, "the policy's Q-values are not finite");
+        Ok(Decision { action: to_host(best.actions)?, value: 1.0 / (1.0 + (-logit).exp()) })
+    }
+}

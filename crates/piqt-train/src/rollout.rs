@@ -1,0 +1,134 @@
+//! Playing episodes: one at a time in a worker, many at a time on every core.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::Result;
+use burn::tensor::Device;
+use piqt_core::{Env, EnvFactory, Episode, Stream, TaskSampler};
+use rand::{Rng, RngExt};
+use rayon::prelude::*;
+
+use crate::batch::{perturb, uniform};
+use crate::policy::{Policy, Snapshot};
+
+/// Who chooses the actions.
+#[derive(Clone, Copy)]
+pub enum Behaviour<'a> {
+    Random,
+    /// The environment's explorer, or random actions if it has none.
+    Scripted,
+    Learned {
+        snapshot: &'a Snapshot,
+        device: &'a Device,
+        /// The chance of a random action.
+        epsilon: f64,
+        /// The most Gaussian noise; each episode draws its level from zero to this.
+        noise: f64,
+    },
+}
+
+impl<'a> Behaviour<'a> {
+    pub fn greedy(snapshot: &'a Snapshot, device: &'a Device) -> Self {
+        Self::Learned { snapshot, device, epsilon: 0.0, noise: 0.0 }
+    }
+}
+
+/// An environment and whoever acts in it, owned by one thread.
+pub struct Worker<'a> {
+    env: Box<dyn Env>,
+    behaviour: Behaviour<'a>,
+    policy: Option<Policy>,
+    /// Q of each action that the policy chose in the last episode.
+    pub values: Vec<f32>,
+    /// The seed of the last episode's scene.
+    pub scene: u64,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(make_env: &EnvFactory, behaviour: Behaviour<'a>) -> Result<Self> {
+        let policy = match behaviour {
+            Behaviour::Learned { snapshot, device, .. } => Some(Policy::new(snapshot, device)?),
+            _ => None,
+        };
+        Ok(Self { env: make_env()?, behaviour, policy, values: Vec::new(), scene: 0 })
+    }
+
+    /// Plays one episode, which `rng` alone decides.
+    pub fn play(&mut self, tasks: &TaskSampler, rng: &mut Stream) -> Result<Episode> {
+        let task = tasks.draw(rng);
+        self.scene = rng.next_u64();
+        self.values.clear();
+        let (context, first) = self.env.reset(task, self.scene)?;
+        if let Some(policy) = &mut self.policy {
+            policy.reset(&context, &first);
+        }
+        let level = rng.random::<f64>();
+        let (mut observations, mut actions, mut rewards) = (vec![first], Vec::new(), Vec::new());
+        loop {
+            let observation = &observations[actions.len()];
+            let bounds = &observation.bounds;
+            let chosen = match (self.behaviour, &self.policy) {
+                (Behaviour::Scripted, _) => self.env.scripted_action(),
+                (Behaviour::Learned { epsilon, noise, .. }, Some(policy)) if !rng.random_bool(epsilon) => {
+                    let mut decision = policy.act(observation, rng.next_u64())?;
+                    perturb(&mut decision.action, (level * noise) as f32, bounds, rng);
+                    self.values.push(decision.value);
+                    Some(decision.action)
+                }
+                _ => None,
+            };
+            // Replay must hold the action that was carried out.
+            let mut action = chosen.unwrap_or_else(|| uniform(bounds, rng).collect());
+            bounds.clip(&mut action);
+            let step = self.env.step(&action)?;
+            observations.push(step.observation);
+            actions.push(action);
+            rewards.push(step.reward);
+            if let Some(ending) = step.ending {
+                return Ok(Episode {
+                    task,
+                    context,
+                    observations,
+                    actions,
+                    rewards,
+                    ending,
+                    success: step.success,
+                });
+            }
+        }
+    }
+}
+
+/// Calls `play` for each of `indices` on every free thread, and returns the results in order.
+/// Once `stop` says so no more are begun, and the results are those of the first indices.
+pub(crate) fn play_many<T: Send>(
+    make_env: &EnvFactory,
+    behaviour: Behaviour,
+    indices: Range<u64>,
+    stop: &(dyn Fn() -> bool + Sync),
+    play: impl Fn(&mut Worker, u64) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let next = AtomicU64::new(indices.start);
+    let work = |_| {
+        let (mut worker, mut results) = (None, Vec::new());
+        while !stop() {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            if index >= indices.end {
+                break;
+            }
+            // Made late: a thread that joins when all is done needs none.
+            let worker = match &mut worker {
+                Some(worker) => worker,
+                None => worker.insert(Worker::new(make_env, behaviour)?),
+            };
+            results.push((index, play(worker, index)?));
+        }
+        Ok(results)
+    };
+    let results: Vec<Vec<_>> =
+        (0..rayon::current_num_threads()).into_par_iter().map(work).collect::<Result<_>>()?;
+    let mut results: Vec<_> = results.into_iter().flatten().collect();
+    results.sort_by_key(|(index, _)| *index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
