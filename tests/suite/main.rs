@@ -1,0 +1,11 @@
+//! From literal maths, through fast paths against their references, to tasks that must be learned.
+
+mod command_line;
+mod golden;
+mod lagging;
+mod layers;
+mod learning;
+mod resume;
+mod search;
+mod support;
+mod worlds;
