@@ -26,7 +26,7 @@ pub(crate) fn median_ms(device: &Device, seconds: f64, mut work: impl FnMut()) -
 
 /// GFLOP/s in f32: on the CPU of bare multiply-adds on every thread, on a GPU of a matrix product.
 pub(crate) fn peak_gflops(device: &Device) -> Result<f64> {
-    let (mut count, size) = (0, 1024);
+    let (mut count, size) = (0, 1024_usize);
     let ms = if is_cpu(device) {
         median_ms(device, 0.3, || count = rayon::broadcast(|_| multiply_add_burst(4_000_000)).iter().sum())?
     } else {
