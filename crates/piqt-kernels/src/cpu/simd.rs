@@ -44,8 +44,15 @@ macro_rules! vectorized {
     };
     (@with $set:expr, $simd:ident, $body:expr) => {{
         let $simd = $set;
-        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+        $crate::cpu::simd::with_set($simd, #[inline(always)] || $body)
     }};
+}
+
+/// The bound makes the closure itself `FnOnce`. Any other kind is called through a shim that is
+/// not inlined, which turns every vector instruction into a function call.
+#[inline(always)]
+pub(super) fn with_set<T>(simd: impl Simd, body: impl FnOnce() -> T) -> T {
+    simd.vectorize(body)
 }
 
 /// Runs `$body` for each vector's worth of `0..$len`, with `$at` its range. The last may be short;
