@@ -110,9 +110,10 @@ fn convolutions_match_burn() {
 #[test]
 fn convolutions_large_enough_for_winograd_match_burn() {
     let rng = &mut stream(2);
-    for (kernel, pad) in [(3, 0), (3, 1), (3, 2), (5, 0), (5, 2)] {
-        let input = Map::new([rng.random_range(15..=23), rng.random_range(15..=23), 32]);
-        let op = Op::Conv(Conv { channels: 48, kernel: [kernel; 2], stride: 1, pad });
+    for (kernel, pad) in [(3, 0), (3, 1), (3, 2), (5, 0), (5, 2)].repeat(3) {
+        let [inputs, channels] = [(); 2].map(|()| 16 * rng.random_range(1..=3));
+        let input = Map::new([rng.random_range(15..=23), rng.random_range(15..=23), inputs]);
+        let op = Op::Conv(Conv { channels, kernel: [kernel; 2], stride: 1, pad });
         Case { op, relu: pad > 0, input, batch: 5 }.check(rng);
     }
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::kernel::{Gradients, Kernel, Source};
 use super::memory::fill_pieces;
+use super::winograd::Winograd;
 
 /// Work below this many multiply-adds takes less time than handing it to another core.
 pub(super) const SMALLEST_TASK: usize = 1 << 20;
@@ -37,9 +38,10 @@ pub(crate) fn backward(kernel: &Kernel, x: Source, y: &[f32], dy: &[f32], to_inp
     let maps = x.len() / input;
     // Each task has a copy of the weight's gradient to clear and add, which must stay a small part.
     let task = task_size(maps, 2 * kernel.cost).max(32 / kernel.output.cells());
-    let step = cached_maps(kernel);
+    let (step, winograd) = (cached_maps(kernel), kernel.winograd(x));
+    let weights = winograd.map_or(kernel.weight.len(), Winograd::weights);
     let run = |index: usize, dx: &mut [f32]| {
-        let (mut weight, mut bias) = (vec![0.0; kernel.weight.len()], vec![0.0; kernel.bias.len()]);
+        let (mut weight, mut bias) = (vec![0.0; weights], vec![0.0; kernel.bias.len()]);
         let (mut dx, end) = (dx.chunks_mut(step * input), maps.min((index + 1) * task));
         for first in (index * task..end).step_by(step) {
             let count = step.min(end - first);
@@ -64,5 +66,5 @@ pub(crate) fn backward(kernel: &Kernel, x: Source, y: &[f32], dy: &[f32], to_inp
         }
     }
     let [weight, bias] = total;
-    [dx, weight, bias]
+    [dx, if let Some(winograd) = winograd { winograd.untransform(&weight) } else { weight }, bias]
 }

@@ -65,8 +65,8 @@ impl Direct {
         }
     }
 
-    /// Adds to the gradients of the weight and the bias.
-    pub fn parameter_gradients(&self, x: Source, dy: &[f32], dweight: &mut [f32], dbias: &mut [f32]) {
+    /// Adds to the weight's gradient.
+    pub fn weight_gradient(&self, x: Source, dy: &[f32], dweight: &mut [f32]) {
         let channels = self.conv.channels;
         for (x, dy) in
             x.chunks(self.group * self.input.values()).zip(dy.chunks(self.group * self.output.values()))
@@ -86,7 +86,6 @@ impl Direct {
                     .run(dweight);
                 }
             });
-            vectorized!(|simd| add_rows(simd, dy, dbias));
         }
     }
 
@@ -156,6 +155,13 @@ impl Direct {
 fn blocks(cells: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
     let block = if cells <= 2 * CELLS { cells } else { CELLS };
     (0..cells).step_by(block).map(move |start| start..cells.min(start + block))
+}
+
+/// Adds to the bias's gradient.
+pub(super) fn bias_gradient(dy: &[f32], dbias: &mut [f32]) {
+    for dy in dy.chunks(CELLS * dbias.len()) {
+        vectorized!(|simd| add_rows(simd, dy, dbias));
+    }
 }
 
 #[inline(always)]

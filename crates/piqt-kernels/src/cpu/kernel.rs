@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use super::conv::{Direct, transpose};
+use super::conv::{Direct, bias_gradient, transpose};
 use super::memory::Scratch;
 use super::norm;
 use super::pool::Pool;
@@ -75,7 +75,7 @@ impl Kind {
 }
 
 /// Where a backward pass adds its results. `input` starts zeroed, and may be empty for a
-/// convolution whose input needs no gradient.
+/// convolution whose input needs no gradient. Under Winograd's method, `weight` is the transformed one.
 pub(super) struct Gradients<'a> {
     pub input: &'a mut [f32],
     pub weight: &'a mut [f32],
@@ -132,28 +132,31 @@ impl<'a> Kernel<'a> {
         Self { input, output, weight, bias, cost, relu, method, forward, reversed, transposed }
     }
 
+    /// The transformed convolution, if that is what runs on an input like `x`.
+    pub(super) fn winograd(&self, x: Source) -> Option<&Winograd> {
+        let (Method::Conv { conv, winograd: true, .. }, Source::Floats(_)) = (&self.method, x) else {
+            return None;
+        };
+        Some(self.forward.get_or_init(|| Winograd::new(*conv, self.input, self.weight)))
+    }
+
     pub(super) fn forward(&self, x: Source, y: &mut [f32]) {
         let (weight, bias, relu) = (self.weight, self.bias, self.relu);
-        match (&self.method, x) {
-            (Method::Conv { conv, winograd: true, .. }, Source::Floats(x)) => {
-                self.forward.get_or_init(|| Winograd::new(*conv, self.input, weight)).forward(
-                    x,
-                    Some(bias),
-                    relu,
-                    y,
-                );
-            }
-            (Method::Conv { direct, .. }, _) => direct.forward(x, weight, bias, relu, y),
-            (Method::Norm { epsilon }, _) => {
+        match &self.method {
+            Method::Conv { direct, .. } => match self.winograd(x) {
+                Some(winograd) => winograd.forward(x.floats(), Some(bias), relu, y),
+                None => direct.forward(x, weight, bias, relu, y),
+            },
+            Method::Norm { epsilon } => {
                 vectorized!(|simd| norm::forward(simd, x.floats(), *epsilon, [weight, bias], relu, y))
             }
-            (Method::Pool(pool), _) => {
+            Method::Pool(pool) => {
                 self.each_map(x, y, |x, y| vectorized!(|simd| pool.forward(simd, x, relu, y)))
             }
-            (Method::SoftArgmax(op), _) => {
+            Method::SoftArgmax(op) => {
                 self.each_map(x, y, |x, y| vectorized!(|simd| op.forward(simd, x, relu, y)))
             }
-            (Method::Moments, _) => self.each_map(x, y, |x, y| vectorized!(|simd| norm::moments(simd, x, y))),
+            Method::Moments => self.each_map(x, y, |x, y| vectorized!(|simd| norm::moments(simd, x, y))),
         }
     }
 
@@ -178,7 +181,11 @@ impl<'a> Kernel<'a> {
         let dy = through_relu.as_deref().unwrap_or(dy);
         match &self.method {
             Method::Conv { conv, direct, winograd } => {
-                direct.parameter_gradients(x, dy, out.weight, out.bias);
+                bias_gradient(dy, out.bias);
+                match self.winograd(x) {
+                    Some(winograd) => winograd.weight_gradient(x.floats(), dy, out.weight),
+                    None => direct.weight_gradient(x, dy, out.weight),
+                }
                 if out.input.is_empty() {
                 } else if *winograd {
                     let reversed =

@@ -2,6 +2,8 @@
 //! a 3×3 kernel, in place of 144, or 2×2 outputs of a 5×5 kernel, in place of 100. Both interpolate
 //! at 0, ±1, ±2 and infinity, so they share the input transform.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
 use super::memory::Scratch;
@@ -12,7 +14,7 @@ use crate::op::{Conv, Map, Op};
 const SIDE: usize = 6;
 const POINTS: usize = SIDE * SIDE;
 /// Tiles transformed at a time: enough to reuse the weights, few enough to stay in cache.
-const BLOCK: usize = 30;
+const BLOCK: usize = 24;
 
 pub(super) struct Winograd {
     conv: Conv,
@@ -20,6 +22,8 @@ pub(super) struct Winograd {
     output: Map,
     /// The side of a tile's output.
     step: usize,
+    /// Tiles down and across an image.
+    grid: [usize; 2],
     /// `[point, input channel, output channel]`
     weight: Scratch,
     zeros: Vec<f32>,
@@ -39,7 +43,7 @@ struct Tile {
 impl Winograd {
     /// Whether the multiplications saved outweigh the transforms, over this many images.
     pub fn pays(conv: Conv, input: Map, images: usize) -> bool {
-        let wide = |channels: usize| channels >= 32 && channels.is_multiple_of(16);
+        let wide = |channels: usize| channels.is_multiple_of(16);
         if conv.stride != 1 || !matches!(conv.kernel, [3, 3] | [5, 5]) || conv.pad >= conv.kernel[0] {
             return false;
         }
@@ -54,20 +58,14 @@ impl Winograd {
     pub fn new(conv: Conv, input: Map, weight: &[f32]) -> Self {
         let (size, matrix) = (conv.kernel[0], input.channels * conv.channels);
         let mut transformed = Scratch::zeroed(POINTS * matrix);
-        for (point, out) in transformed.chunks_exact_mut(matrix).enumerate() {
-            for (tap, weight) in weight.chunks_exact(matrix).enumerate() {
-                let factor = kernel_factor(point / SIDE, tap / size, size)
-                    * kernel_factor(point % SIDE, tap % size, size);
-                if factor != 0.0 {
-                    vectorized!(|_simd| out.iter_mut().zip(weight).for_each(|(out, w)| *out += factor * w));
-                }
-            }
-        }
+        mix(weight, matrix, |point, tap| share(point, tap, size), &mut transformed);
+        let (output, step) = (Op::Conv(conv).output(input), SIDE + 1 - size);
         Self {
             conv,
             input,
-            output: Op::Conv(conv).output(input),
-            step: SIDE + 1 - size,
+            output,
+            step,
+            grid: [output.height.div_ceil(step), output.width.div_ceil(step)],
             weight: transformed,
             zeros: vec![0.0; input.channels.max(conv.channels)],
             in_rows: Offsets::grid(&[(BLOCK, POINTS * input.channels)]),
@@ -86,23 +84,29 @@ impl Winograd {
         Self::new(reversed, Op::Conv(conv).output(input), &weight)
     }
 
+    /// How many tiles cover the images in `x`.
+    fn tiles(&self, x: &[f32]) -> usize {
+        x.len() / self.input.values() * self.grid[0] * self.grid[1]
+    }
+
+    #[inline(always)]
+    fn tile(&self, index: usize) -> Tile {
+        let [tall, wide] = self.grid;
+        Tile {
+            image: index / (tall * wide),
+            row: index / wide % tall * self.step,
+            column: index % wide * self.step,
+        }
+    }
+
     pub fn forward(&self, x: &[f32], bias: Option<&[f32]>, relu: bool, y: &mut [f32]) {
-        let (inputs, outputs) = (self.input.channels, self.output.channels);
-        let (tall, wide) = (self.output.height.div_ceil(self.step), self.output.width.div_ceil(self.step));
-        let count = x.len() / self.input.values() * tall * wide;
-        let tile = |i: usize| Tile {
-            image: i / (tall * wide),
-            row: i / wide % tall * self.step,
-            column: i % wide * self.step,
-        };
+        let (inputs, outputs, count) = (self.input.channels, self.output.channels, self.tiles(x));
         let bias = bias.unwrap_or(&self.zeros);
         let mut spread = Scratch::new(BLOCK * POINTS * inputs);
         let mut products = Scratch::new(BLOCK * POINTS * outputs);
         for start in (0..count).step_by(BLOCK) {
             let tiles = start..count.min(start + BLOCK);
-            for (i, spread) in tiles.clone().zip(spread.chunks_exact_mut(POINTS * inputs)) {
-                vectorized!(|simd| self.spread(simd, x, tile(i), spread));
-            }
+            self.spread_all::<SIDE>(x, tiles.clone(), &mut spread);
             for (point, weight) in self.weight.chunks_exact(inputs * outputs).enumerate() {
                 Product {
                     a: &spread[point * inputs..],
@@ -118,40 +122,95 @@ impl Winograd {
             }
             for (i, products) in tiles.zip(products.chunks_exact(POINTS * outputs)) {
                 match self.step {
-                    4 => vectorized!(|simd| self.gather::<_, 4>(simd, products, bias, relu, tile(i), y)),
-                    _ => vectorized!(|simd| self.gather::<_, 2>(simd, products, bias, relu, tile(i), y)),
+                    4 => vectorized!(|simd| self.gather::<_, 4>(simd, products, bias, relu, self.tile(i), y)),
+                    _ => vectorized!(|simd| self.gather::<_, 2>(simd, products, bias, relu, self.tile(i), y)),
                 }
             }
         }
     }
 
-    /// The input transform of one tile, into `[point, channel]`.
+    /// Adds to the gradient of the transformed weight, which `untransform` takes to the weight's.
+    pub fn weight_gradient(&self, x: &[f32], dy: &[f32], dweight: &mut [f32]) {
+        let (inputs, outputs, count) = (self.input.channels, self.output.channels, self.tiles(x));
+        let weight_rows = Offsets::grid(&[(inputs, outputs)]);
+        let mut spread = Scratch::new(BLOCK * POINTS * inputs);
+        let mut dproducts = Scratch::new(BLOCK * POINTS * outputs);
+        for start in (0..count).step_by(BLOCK) {
+            let tiles = start..count.min(start + BLOCK);
+            self.spread_all::<SIDE>(x, tiles.clone(), &mut spread);
+            match self.step {
+                4 => self.spread_all::<4>(dy, tiles.clone(), &mut dproducts),
+                _ => self.spread_all::<2>(dy, tiles.clone(), &mut dproducts),
+            }
+            for (point, dweight) in dweight.chunks_exact_mut(inputs * outputs).enumerate() {
+                Product {
+                    a: &spread[point * inputs..],
+                    rows: self.depth.all(),
+                    depth: self.in_rows.range(0..tiles.len()),
+                    b: &dproducts[point * outputs..],
+                    b_stride: POINTS * outputs,
+                    columns: outputs,
+                    out_rows: weight_rows.all(),
+                    finish: Finish::Accumulate,
+                }
+                .run(dweight);
+            }
+        }
+    }
+
+    /// The number of values in the transformed weight.
+    pub fn weights(&self) -> usize {
+        self.weight.len()
+    }
+
+    pub fn untransform(&self, gradient: &[f32]) -> Vec<f32> {
+        let (size, matrix) = (self.conv.kernel[0], gradient.len() / POINTS);
+        let mut out = vec![0.0; size * size * matrix];
+        mix(gradient, matrix, |tap, point| share(point, tap, size), &mut out);
+        out
+    }
+
+    /// Takes `N`×`N` tiles to `[tile, point, channel]`: the input's if `N` is 6, and else those of
+    /// the output's gradient.
+    fn spread_all<const N: usize>(&self, x: &[f32], tiles: Range<usize>, out: &mut [f32]) {
+        let (map, pad) = if N == SIDE { (self.input, self.conv.pad) } else { (self.output, 0) };
+        for (i, out) in tiles.zip(out.chunks_exact_mut(POINTS * map.channels)) {
+            vectorized!(|simd| self.spread::<_, N>(simd, x, map, pad, self.tile(i), out));
+        }
+    }
+
     #[inline(always)]
-    fn spread<S: Simd>(&self, simd: S, x: &[f32], tile: Tile, out: &mut [f32]) {
-        let Map { height, width, channels } = self.input;
-        let mut cells = [[&self.zeros[..channels]; SIDE]; SIDE];
+    fn spread<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        x: &[f32],
+        Map { height, width, channels }: Map,
+        pad: usize,
+        tile: Tile,
+        out: &mut [f32],
+    ) {
+        let mut cells = [[&self.zeros[..channels]; N]; N];
         for (i, cells) in cells.iter_mut().enumerate() {
             for (j, cell) in cells.iter_mut().enumerate() {
-                let (row, column) = (
-                    (tile.row + i).wrapping_sub(self.conv.pad),
-                    (tile.column + j).wrapping_sub(self.conv.pad),
-                );
+                let (row, column) = ((tile.row + i).wrapping_sub(pad), (tile.column + j).wrapping_sub(pad));
                 if row < height && column < width {
                     *cell = &x[((tile.image * height + row) * width + column) * channels..][..channels];
                 }
             }
         }
         for vector in 0..channels / S::F32_LANES {
-            let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
-            let mut rows = [[Lanes::splat(simd, 0.0); SIDE]; SIDE];
+            let (at, zero) =
+                (Span { start: vector * S::F32_LANES, len: S::F32_LANES }, Lanes::splat(simd, 0.0));
+            let mut rows = [[zero; SIDE]; N];
             for (row, cells) in rows.iter_mut().zip(&cells) {
-                for (value, cell) in row.iter_mut().zip(cells) {
+                let mut values = [zero; N];
+                for (value, cell) in values.iter_mut().zip(cells) {
                     *value = Lanes::load(simd, cell, at);
                 }
-                *row = input_transform(*row);
+                *row = to_points(values);
             }
             for j in 0..SIDE {
-                for (i, value) in input_transform(column(&rows, j)).into_iter().enumerate() {
+                for (i, value) in to_points(column(&rows, j)).into_iter().enumerate() {
                     value.store(out, Span { start: (i * SIDE + j) * channels + at.start, ..at });
                 }
             }
@@ -199,15 +258,34 @@ impl Winograd {
     }
 }
 
-/// The share of kernel tap `tap`, out of `size`, in interpolation point `point`.
-fn kernel_factor(point: usize, tap: usize, size: usize) -> f32 {
+/// Adds `factor(i, j)` times matrix `j` of `from` to matrix `i` of `to`.
+fn mix(from: &[f32], matrix: usize, factor: impl Fn(usize, usize) -> f32, to: &mut [f32]) {
+    for (i, to) in to.chunks_exact_mut(matrix).enumerate() {
+        for (j, from) in from.chunks_exact(matrix).enumerate() {
+            let factor = factor(i, j);
+            if factor != 0.0 {
+                vectorized!(|_simd| to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from));
+            }
+        }
+    }
+}
+
+/// The share of a tap of a `size`×`size` kernel in an interpolation point.
+fn share(point: usize, tap: usize, size: usize) -> f32 {
     const FINITE: [(f32, f32); 5] = [(0.0, 4.0), (1.0, -6.0), (-1.0, -6.0), (2.0, 24.0), (-2.0, 24.0)];
-    FINITE.get(point).map_or(f32::from(tap + 1 == size), |(x, scale)| x.powi(tap as i32) / scale)
+    let along = |point: usize, tap: usize| {
+        FINITE.get(point).map_or(f32::from(tap + 1 == size), |(x, scale)| x.powi(tap as i32) / scale)
+    };
+    along(point / SIDE, tap / size) * along(point % SIDE, tap % size)
 }
 
 #[inline(always)]
-fn column<T: Copy, const N: usize>(rows: &[[T; N]; SIDE], j: usize) -> [T; SIDE] {
-    [rows[0][j], rows[1][j], rows[2][j], rows[3][j], rows[4][j], rows[5][j]]
+fn column<T: Copy, const TALL: usize, const WIDE: usize>(rows: &[[T; WIDE]; TALL], j: usize) -> [T; TALL] {
+    let mut column = [rows[0][j]; TALL];
+    for (value, row) in column.iter_mut().zip(rows) {
+        *value = row[j];
+    }
+    column
 }
 
 /// `term + factor * x`
@@ -216,8 +294,18 @@ fn plus<S: Simd>(term: Lanes<S>, factor: f32, x: Lanes<S>) -> Lanes<S> {
     x.mul_add(Lanes::splat(x.0, factor), term)
 }
 
+/// The input transform of six values. For fewer, the output transform's transpose.
 #[inline(always)]
-fn input_transform<S: Simd>(d: [Lanes<S>; SIDE]) -> [Lanes<S>; SIDE] {
+fn to_points<S: Simd, const N: usize>(values: [Lanes<S>; N]) -> [Lanes<S>; SIDE] {
+    let d = &values[..];
+    if N < SIDE {
+        let (mut at_1, mut at_2) = ([d[0], d[1]], [d[0], d[1] + d[1]]);
+        for (power, &value) in d.iter().enumerate().skip(2) {
+            at_1[power % 2] = at_1[power % 2] + value;
+            at_2[power % 2] = plus(at_2[power % 2], (1 << power) as f32, value);
+        }
+        return [d[0], at_1[0] + at_1[1], at_1[0] - at_1[1], at_2[0] + at_2[1], at_2[0] - at_2[1], d[N - 1]];
+    }
     let (even_1, odd_1) = (plus(d[4], -4.0, d[2]), plus(d[3], -4.0, d[1]));
     let (even_2, odd_2) = (d[4] - d[2], d[3] - d[1]);
     [
