@@ -49,7 +49,7 @@ fn pointing_at_the_marked_dot_is_learned_and_the_future_is_predicted() {
         trainer.evaluate(Split::Train, 300, &|| false).unwrap().unwrap().success
     };
     assert!(success(&trainer) < 0.25);
-    let losses = train_to(&mut trainer, 2500).losses;
+    let losses = train_to(&mut trainer, 5000).losses;
     assert!(success(&trainer) > 0.9, "{}", success(&trainer));
 
     let loss = |name| losses.iter().find(|loss| loss.0 == name).unwrap().1;

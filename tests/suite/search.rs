@@ -63,7 +63,7 @@ fn workload(side: usize, rng: &mut Stream) -> Workload {
 fn check_random(count: u64, device: &Device) -> BTreeSet<&'static str> {
     let check = |seed| {
         let rng = &mut stream(seed);
-        let workload = workload(if seed % 2 == 0 { 3 } else { 9 }, rng);
+        let workload = workload([3, 9, 20][seed as usize % 3], rng);
         let samples = *[1, 5, 16, 33, 70].choose(rng).unwrap();
         let (elites, iterations) = (rng.random_range(1..=samples.min(7)), rng.random_range(1..=3));
         let cem = Cem { samples, elites, iterations, initial_std: 0.5 };

@@ -43,11 +43,12 @@ pub fn train(args: TrainArgs) -> Result<()> {
     };
     let world = World::new(&config.experiment, &config.env)?;
     let workload = workloads::of_config(&config.preset, config.clone())?;
+    let init = args.init.as_deref().map(|path| load_policy(path).map(|policy| (path, policy))).transpose()?;
     let chosen = device::choose(args.device, || Ok(workload))?;
     let mut trainer = Trainer::new(config, world.factory(), &chosen.device)?;
-    if let Some(path) = &args.init {
+    if let Some((path, policy)) = init {
         trainer
-            .start_from(&load_policy(path)?)
+            .start_from(&policy)
             .with_context(|| format!("cannot start from {}", path.display()))?;
     }
 
