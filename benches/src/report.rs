@@ -53,10 +53,13 @@ fn layers(plan: &Plan) -> Vec<Value> {
 
 pub(crate) fn describe(architecture: &Architecture) -> Value {
     let Architecture { config, spec, towers, neck, head, .. } = architecture;
-    let tower = |plan: &Plan| json!({"channels": plan.input.channels, "layers": layers(plan)});
+    let tower = |plan: &Plan| json!({"image": [plan.input.height, plan.input.width], "channels": plan.input.channels, "layers": layers(plan)});
+    // A reader that takes every tower to see the whole image must not find the close-up's among them.
+    let (towers, closeups) = towers.split_at(towers.len().min(2));
     json!({
         "image": [towers[0].input.height, towers[0].input.width],
         "towers": towers.iter().map(tower).collect::<Vec<_>>(),
+        "closeup_towers": closeups.iter().map(tower).collect::<Vec<_>>(),
         "neck": layers(neck),
         "merge": [neck.output.height, neck.output.width, neck.output.channels],
         "action_dim": spec.action_dim,

@@ -31,7 +31,7 @@ fn q_converges_to_the_known_values_of_a_corridor() {
         for (action, moves) in [(0.6, 0), (-0.6, 1)] {
             let states =
                 preprocessor.states([(&Corridor(cell).observe(), preprocessor.centre())].into_iter());
-            let states = states.upload(None, &architecture.spec, &device);
+            let states = states.upload(&[], &architecture.spec, &device);
             let actions = Tensor::from_data([[action]], &device);
             let q =
                 host(sigmoid(network.evaluate(network.encode(&states.images), states.state, actions).1))[0];

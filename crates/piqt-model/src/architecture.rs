@@ -36,7 +36,7 @@ pub struct Architecture {
     pub config: ModelConfig,
     pub spec: Spec,
     pub preprocessor: Preprocessor,
-    /// The image tower, then the context tower if the environment has markers.
+    /// The image tower, then if the environment has markers the context tower and any close-up tower.
     pub towers: Vec<Plan>,
     pub neck: Plan,
     pub action: Plan,
@@ -49,6 +49,7 @@ pub struct Architecture {
 impl Architecture {
     pub fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
         in_range("model.marker_size", config.marker_size, 0.001..=1.0)?;
+        in_range("model.closeup_size", config.closeup_size, 0.0..=1.0)?;
         in_range("model.ceb_dim", config.ceb_dim, 2..=1024)?;
         in_range("model.batch_norm_decay", config.batch_norm_decay, 0.0..=1.0)?;
         in_range("model.norm_epsilon", config.norm_epsilon, 1e-12..=1.0)?;
@@ -56,12 +57,16 @@ impl Architecture {
         let preprocessor = Preprocessor::new(config, spec)?;
         let mut towers = vec![Plan::new("image_tower", preprocessor.image(), &config.image_tower)?];
         let mut joined = towers[0].output;
-        if let Some(input) = preprocessor.context() {
-            let tower = Plan::new("context_tower", input, &config.context_tower)?;
+        for (key, input, layers) in [
+            ("context_tower", preprocessor.context(), &config.context_tower),
+            ("closeup_tower", preprocessor.closeup(), &config.closeup_tower),
+        ] {
+            let Some(input) = input else { continue };
+            let tower = Plan::new(key, input, layers)?;
             let Map { height, width, channels } = tower.output;
             ensure!(
                 (height, width) == (joined.height, joined.width),
-                "model.image_tower ends at {}×{} and model.context_tower at {height}×{width}; they must end at one size",
+                "model.image_tower ends at {}×{} and model.{key} at {height}×{width}; they must end at one size",
                 joined.height,
                 joined.width
             );

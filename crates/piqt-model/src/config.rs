@@ -47,10 +47,14 @@ pub struct ModelConfig {
     pub overlay: Overlay,
     /// A marker's side, as a share of the frame's height.
     pub marker_size: f64,
+    /// The side of the close-up round each marker, likewise; zero for none.
+    pub closeup_size: f64,
     /// On the current frame.
     pub image_tower: Vec<LayerConfig>,
     /// On the first frame and the overlay.
     pub context_tower: Vec<LayerConfig>,
+    /// On the first frame's close-ups, stacked by channel.
+    pub closeup_tower: Vec<LayerConfig>,
     /// On the towers' concatenated outputs, up to the merge.
     pub neck: Vec<LayerConfig>,
     /// Hidden widths from the state and action to the merge.

@@ -1,4 +1,4 @@
-//! From observations to a network's input: cropping, the overlay, and the upload.
+//! From observations to a network's input: cropping, the overlay, close-ups, and the upload.
 
 use std::sync::Arc;
 
@@ -42,11 +42,11 @@ pub struct States {
 }
 
 impl HostStates {
-    pub fn upload(&self, context: Option<Pixels>, spec: &Spec, device: &Device) -> States {
+    pub fn upload(&self, context: &[Pixels], spec: &Spec, device: &Device) -> States {
         let state_and_bounds =
             matrix(self.state_and_bounds.clone(), spec.state_dim + 2 * spec.action_dim, device);
         States {
-            images: [self.images.upload(device)].into_iter().chain(context).collect(),
+            images: [self.images.upload(device)].into_iter().chain(context.iter().cloned()).collect(),
             state: state_and_bounds.clone().narrow(1, 0, spec.state_dim),
             state_and_bounds,
         }
@@ -70,6 +70,8 @@ pub struct Preprocessor {
     roles: usize,
     /// In pixels.
     marker_side: f32,
+    /// In pixels.
+    closeup_side: usize,
 }
 
 impl Preprocessor {
@@ -81,7 +83,15 @@ impl Preprocessor {
             "model.crop is {crop:?}, but must fit in env.image, which is [{height}, {width}]"
         );
         let marker_side = config.marker_size as f32 * height as f32;
-        Ok(Self { frame: spec.image, crop, overlay: config.overlay, roles: spec.marker_roles, marker_side })
+        let closeup_side = (config.closeup_size * height as f64).ceil() as usize;
+        Ok(Self {
+            frame: spec.image,
+            crop,
+            overlay: config.overlay,
+            roles: spec.marker_roles,
+            marker_side,
+            closeup_side,
+        })
     }
 
     /// The image tower's input.
@@ -93,6 +103,12 @@ impl Preprocessor {
     pub fn context(&self) -> Option<Map> {
         let planes = if self.overlay == Overlay::Grey { 1 } else { self.roles };
         (self.roles > 0).then(|| Map { channels: self.frame.channels + planes, ..self.image() })
+    }
+
+    /// The close-up tower's input, if there is one.
+    pub fn closeup(&self) -> Option<Map> {
+        let map = Map::new([self.closeup_side, self.closeup_side, self.roles * self.frame.channels]);
+        (map.values() > 0).then_some(map)
     }
 
     /// The crop that a policy acts on.
@@ -130,14 +146,38 @@ impl Preprocessor {
         HostStates { images: HostImages { bytes: bytes.into(), map: self.image() }, state_and_bounds }
     }
 
-    /// Each episode's first frame with its overlay as further channels.
-    pub fn contexts<'a>(
-        &self,
-        episodes: impl ExactSizeIterator<Item = (&'a Observation, &'a Context, Corner)>,
-    ) -> Option<HostImages> {
+    /// What the towers after the first see of each episode's first observation and its markers.
+    pub fn contexts(&self, episodes: &[(&Observation, &Context, Corner)]) -> Vec<HostImages> {
+        self.overlays(episodes).into_iter().chain(self.closeups(episodes)).collect()
+    }
+
+    /// The frame round each marker, in its role's channels. Past the frame, its edge repeats.
+    fn closeups(&self, episodes: &[(&Observation, &Context, Corner)]) -> Option<HostImages> {
+        let (map, ImageShape { height, width, channels }) = (self.closeup()?, self.frame);
+        let window = |centre: f32, size: usize| {
+            let start = (centre * size as f32 - map.width as f32 / 2.0).round() as isize;
+            (0..map.width).map(move |i| i.saturating_add_signed(start).min(size - 1))
+        };
+        let mut bytes = vec![0; episodes.len() * map.values()];
+        for ((first, context, _), out) in episodes.iter().zip(bytes.chunks_exact_mut(map.values())) {
+            for marker in &context.markers {
+                for (row, out) in window(marker.y, height).zip(out.chunks_exact_mut(map.width * map.channels))
+                {
+                    for (column, out) in window(marker.x, width).zip(out.chunks_exact_mut(map.channels)) {
+                        let pixel = &first.image[(row * width + column) * channels..][..channels];
+                        out[marker.role * channels..][..channels].copy_from_slice(pixel);
+                    }
+                }
+            }
+        }
+        Some(HostImages { bytes: bytes.into(), map })
+    }
+
+    /// The frame with its overlay as further channels.
+    fn overlays(&self, episodes: &[(&Observation, &Context, Corner)]) -> Option<HostImages> {
         let (map, colours) = (self.context()?, self.frame.channels);
         let mut bytes = vec![0; episodes.len() * map.values()];
-        for ((first, context, corner), out) in episodes.zip(bytes.chunks_exact_mut(map.values())) {
+        for (&(first, context, corner), out) in episodes.iter().zip(bytes.chunks_exact_mut(map.values())) {
             for (line, out) in
                 self.lines(&first.image, corner).zip(out.chunks_exact_mut(map.width * map.channels))
             {

@@ -11,7 +11,7 @@ use crate::config::Config;
 /// Host memory only, so it can be made on any thread. Arrays have a row a transition.
 #[derive(Clone)]
 pub struct Batch {
-    pub context: Option<HostImages>,
+    pub context: Vec<HostImages>,
     pub current: HostStates,
     pub next: HostStates,
     pub actions: Vec<f32>,
@@ -48,9 +48,10 @@ impl Batch {
                 }
             }
         }
+        let starts: Vec<_> =
+            rows.iter().map(|&(e, _, corner)| (&e.observations[0], &e.context, corner)).collect();
         Self {
-            context: preprocessor
-                .contexts(rows.iter().map(|&(e, _, corner)| (&e.observations[0], &e.context, corner))),
+            context: preprocessor.contexts(&starts),
             current: states(0),
             next: states(1),
             actions: rows.iter().flat_map(|&(e, step, _)| &e.actions[step]).copied().collect(),

@@ -96,28 +96,28 @@ pub struct Policy {
     architecture: Architecture,
     network: Frozen,
     search: Search,
-    context: Option<Pixels>,
+    context: Vec<Pixels>,
 }
 
 impl Policy {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Result<Self> {
         let architecture = snapshot.info.architecture()?;
         let network = Frozen::new(&architecture, matrix(snapshot.weights.clone(), 1, device).flatten(0, 1));
-        Ok(Self { architecture, network, search: fused(snapshot.info.cem), context: None })
+        Ok(Self { architecture, network, search: fused(snapshot.info.cem), context: Vec::new() })
     }
 
     /// Starts an episode.
     pub fn reset(&mut self, context: &Context, first: &Observation) {
         let preprocessor = &self.architecture.preprocessor;
-        let images = preprocessor.contexts([(first, context, preprocessor.centre())].into_iter());
-        self.context = images.map(|images| images.upload(&self.network.device()));
+        let images = preprocessor.contexts(&[(first, context, preprocessor.centre())]);
+        self.context = images.iter().map(|images| images.upload(&self.network.device())).collect();
     }
 
     /// `seed` decides the candidates that the search draws.
     pub fn act(&self, observation: &Observation, seed: u64) -> Result<Decision> {
         let Architecture { preprocessor, spec, .. } = &self.architecture;
         let states = preprocessor.states([(observation, preprocessor.centre())].into_iter());
-        let states = states.upload(self.context.clone(), spec, &self.network.device());
+        let states = states.upload(&self.context, spec, &self.network.device());
         let features = self.network.encode(&states.images);
         let best =
             self.network.head().search(features, states.state_and_bounds, self.search, Noise::new(seed));

@@ -56,8 +56,8 @@ impl Updater {
     pub fn label(&self, batch: Batch, rng: &mut Stream) -> Labelled {
         let (device, rows, action_dim) = (&self.first.device(), batch.rewards.len(), self.spec.action_dim);
         let column = |values| matrix(values, 1, device).reshape([rows]);
-        let context = batch.context.map(|context| context.upload(device));
-        let next = batch.next.upload(context.clone(), &self.spec, device);
+        let context: Vec<_> = batch.context.iter().map(|images| images.upload(device)).collect();
+        let next = batch.next.upload(&context, &self.spec, device);
 
         let features = self.first.encode(&next.images);
         let noise = Noise::new(rng.next_u64());
@@ -86,7 +86,7 @@ impl Updater {
         });
         let ranked_rows = batch.ranked.len() / (self.ranked_actions * action_dim);
         Labelled {
-            states: batch.current.upload(context, &self.spec, device),
+            states: batch.current.upload(&context, &self.spec, device),
             actions: matrix(batch.actions, action_dim, device).unsqueeze_dim(1),
             ranked: (ranked_rows > 0).then(|| {
                 matrix(batch.ranked, action_dim, device).reshape([

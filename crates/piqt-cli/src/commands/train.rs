@@ -47,9 +47,7 @@ pub fn train(args: TrainArgs) -> Result<()> {
     let chosen = device::choose(args.device, || Ok(workload))?;
     let mut trainer = Trainer::new(config, world.factory(), &chosen.device)?;
     if let Some((path, policy)) = init {
-        trainer
-            .start_from(&policy)
-            .with_context(|| format!("cannot start from {}", path.display()))?;
+        trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
     }
 
     // The first Ctrl-C saves and stops. A second leaves at once, which the last checkpoint survives.
