@@ -6,7 +6,7 @@ use piqt_kernels::Noise;
 use piqt_train::fused;
 
 use crate::report::{Case, Report, describe};
-use crate::timing::{median_ms, peak_gflops};
+use crate::timing::{median_ms, peak_gflops, wait_for_quiet};
 use crate::workload::Workload;
 
 /// Each workload's search for Bellman targets at its batch, and its search for acting at one state.
@@ -21,6 +21,7 @@ pub fn bench_cem(
     for workload @ Workload { name, config, architecture } in workloads {
         for (batch, cem) in [(config.learner.rows(), config.target.cem), (1, config.cem)] {
             let (problem, noise) = (workload.problem(batch, device)?, Noise::new(0));
+            wait_for_quiet();
             let ms = median_ms(device, 1.0, || drop(problem.fused(cem, noise)))?;
             let plain_ms = baseline
                 .then(|| median_ms(device, 0.5, || drop(problem.reference(cem, noise))))

@@ -1,9 +1,10 @@
 //! Wall times, and the machine's peak to hold them against.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use burn::tensor::{Device, Tensor};
+use cpu_time::ThreadTime;
 use piqt_kernels::{is_cpu, multiply_add_burst};
 
 /// The median time of `work` in milliseconds, device synchronised, over about `seconds`.
@@ -22,6 +23,18 @@ pub(crate) fn median_ms(device: &Device, seconds: f64, mut work: impl FnMut()) -
     }
     times.sort_by(f64::total_cmp);
     Ok(1e3 * times[times.len() / 2])
+}
+
+/// Waits, for a while at most, until every thread has a core to itself. At the other end of a
+/// pipe, PyTorch takes one for seconds while it loads.
+pub(crate) fn wait_for_quiet() {
+    let alone = |_: rayon::BroadcastContext| {
+        let (wall, own) = (Instant::now(), ThreadTime::now());
+        while wall.elapsed() < Duration::from_millis(200) {}
+        own.elapsed() > wall.elapsed().mul_f64(0.95)
+    };
+    let start = Instant::now();
+    while rayon::broadcast(alone).contains(&false) && start.elapsed() < Duration::from_secs(10) {}
 }
 
 /// GFLOP/s in f32: on the CPU of bare multiply-adds on every thread, on a GPU of a matrix product.

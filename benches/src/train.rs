@@ -5,7 +5,7 @@ use burn::tensor::Device;
 use piqt_train::{Learning, fused};
 
 use crate::report::{Case, Report, describe};
-use crate::timing::{median_ms, peak_gflops};
+use crate::timing::{median_ms, peak_gflops, wait_for_quiet};
 use crate::workload::Workload;
 
 /// Milliseconds a step, timed for about `seconds` over runs of `steps`, as training takes them.
@@ -19,6 +19,7 @@ pub fn step_ms(workload: &Workload, device: &Device, steps: u64, seconds: f64) -
 pub fn bench_train(workloads: &[Workload], device: &Device, device_name: &str) -> Result<Report> {
     let mut cases = Vec::new();
     for workload @ Workload { name, config, architecture } in workloads {
+        wait_for_quiet();
         let ms = step_ms(workload, device, config.collect.round_steps.min(20), 2.0)?;
         let (batch, cem, ranked_actions) =
             (config.learner.rows(), config.target.cem, 1 + config.ranking.rivals);

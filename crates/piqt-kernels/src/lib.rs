@@ -13,7 +13,7 @@ use burn::tensor::Device;
 
 pub use cem::{Choice, Head, Search};
 pub use cpu::{instruction_set, multiply_add_burst};
-pub use layers::{Kernels, Layer, Parameters, Pixels, moments};
+pub use layers::{Input, Kernels, Layer, Parameters, Pixels, moments};
 pub use noise::Noise;
 pub use op::{Conv, Map, Op};
 

@@ -3,7 +3,7 @@
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 use piqt_core::Stream;
-use piqt_kernels::{Head, Map, Pixels};
+use piqt_kernels::{Head, Input, Map, Pixels};
 
 use crate::architecture::{Architecture, Plan};
 use crate::stack::{Pass, Stack};
@@ -41,9 +41,9 @@ impl QNetwork {
     pub fn encode(&self, images: &[Pixels], pass: &mut Pass) -> Tensor<4> {
         assert_eq!(images.len(), self.towers.len());
         let outputs =
-            self.towers.iter().zip(images).map(|(tower, pixels)| tower.forward_pixels(pixels, pass));
+            self.towers.iter().zip(images).map(|(tower, pixels)| tower.forward(Input::Pixels(pixels), pass));
         let joined = Tensor::cat(outputs.collect(), 3);
-        self.neck.forward(joined, pass)
+        self.neck.forward(Input::Maps(joined), pass)
     }
 
     /// The representation of each action in its state, by additive conditioning.
@@ -66,12 +66,12 @@ impl QNetwork {
         let (cells, channels) = (self.merge.cells(), self.merge.channels);
         let merged =
             features.reshape([batch, 1, cells, channels]) + added.reshape([batch, count, 1, channels]);
-        self.head.forward(merged.reshape(self.merge.batch(batch * count)), pass)
+        self.head.forward(Input::Maps(merged.reshape(self.merge.batch(batch * count))), pass)
     }
 
     /// The logit of Q for each representation.
     pub fn logits(&self, representations: Tensor<4>, pass: &mut Pass) -> Tensor<1> {
-        self.q.forward(representations, pass).flatten(0, 3)
+        self.q.forward(Input::Maps(representations), pass).flatten(0, 3)
     }
 
     /// `represent`, then `logits`, as `[batch, count]`.

@@ -3,7 +3,7 @@
 use burn::module::{Module, ModuleMapper, Param, ParamId};
 use burn::tensor::{Device, Tensor, TensorData};
 use piqt_core::Stream;
-use piqt_kernels::{Kernels, Layer, Op, Parameters, Pixels, moments};
+use piqt_kernels::{Input, Kernels, Layer, Op, Parameters, moments};
 use rand::RngExt;
 
 use crate::architecture::{Plan, Planned};
@@ -141,39 +141,15 @@ impl Block {
     fn forward(&self, x: Input, pass: &mut Pass) -> Tensor<4> {
         let (Some(norm), Some(running), Some(observed)) = (&self.norm, &self.running, &mut pass.observed)
         else {
-            return x.through(self.layers(&x.device()), pass.kernels);
+            let layers = self.layers(&x.device());
+            return x.through(&layers, pass.kernels);
         };
-        let x = x.through(self.op_layer(false), pass.kernels);
+        let x = x.through(self.op_layer(false).as_slice(), pass.kernels);
         let (mean, variance) = moments(x.clone(), pass.kernels);
         observed.push((running.mean.id, mean.clone().without_autodiff()));
         observed.push((running.variance.id, variance.clone().without_autodiff()));
         let parameters = Some(self.affine(norm, mean, variance));
         Layer { op: Op::Affine, parameters, relu: self.planned.relu }.forward(x, pass.kernels)
-    }
-}
-
-enum Input<'a> {
-    Pixels(&'a Pixels),
-    Maps(Tensor<4>),
-}
-
-impl Input<'_> {
-    fn device(&self) -> Device {
-        match self {
-            Self::Pixels(pixels) => pixels.device(),
-            Self::Maps(maps) => maps.device(),
-        }
-    }
-
-    fn through(&self, layers: impl IntoIterator<Item = Layer>, kernels: Kernels) -> Tensor<4> {
-        let mut layers = layers.into_iter();
-        let first = match self {
-            Self::Pixels(pixels) => {
-                layers.next().map_or_else(|| pixels.floats(), |first| first.forward_pixels(pixels, kernels))
-            }
-            Self::Maps(maps) => maps.clone(),
-        };
-        layers.fold(first, |x, layer| layer.forward(x, kernels))
     }
 }
 
@@ -197,21 +173,20 @@ impl Stack {
 
     /// # Shapes
     /// - `x`, output: `[batch, height, width, channels]`
-    pub fn forward(&self, x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
-        self.blocks.iter().fold(x, |x, block| block.forward(Input::Maps(x), pass))
+    pub fn forward(&self, x: Input, pass: &mut Pass) -> Tensor<4> {
+        if pass.observed.is_none() {
+            let layers = self.layers(&x.device());
+            return x.through(&layers, pass.kernels);
+        }
+        let last = self.blocks.iter().fold(x, |x, block| Input::Maps(block.forward(x, pass)));
+        last.through(&[], pass.kernels)
     }
 
     /// # Shapes
     /// - `x`, output: `[batch, width]`
     pub fn forward_rows(&self, x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
         let [batch, width] = x.dims();
-        self.forward(x.reshape([batch, 1, 1, width]), pass).flatten(1, 3)
-    }
-
-    pub(crate) fn forward_pixels(&self, pixels: &Pixels, pass: &mut Pass) -> Tensor<4> {
-        let Some((first, rest)) = self.blocks.split_first() else { return pixels.floats() };
-        rest.iter()
-            .fold(first.forward(Input::Pixels(pixels), pass), |x, block| block.forward(Input::Maps(x), pass))
+        self.forward(Input::Maps(x.reshape([batch, 1, 1, width])), pass).flatten(1, 3)
     }
 
     /// What an inference pass runs.

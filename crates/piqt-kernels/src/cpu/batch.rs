@@ -1,8 +1,8 @@
-//! Spreads one layer's batch over the cores.
+//! Spreads a batch over the cores.
 
 use rayon::prelude::*;
 
-use super::kernel::{Gradients, Kernel, Source};
+use super::kernel::{Gradients, Kernel, Source, chain};
 use super::memory::fill_pieces;
 use super::winograd::Winograd;
 
@@ -17,19 +17,25 @@ pub(super) fn task_size(count: usize, cost: usize) -> usize {
     count.div_ceil(tasks)
 }
 
-/// How many maps pass through a kernel at once, so that they are still in cache for its next pass.
-fn cached_maps(kernel: &Kernel) -> usize {
-    ((1 << 15) / kernel.input.values().max(kernel.output.values())).max(1)
+/// How many maps pass through `kernels` at once: few, so that they are still in cache for the next
+/// pass, but enough to give every matrix product some rows.
+fn cached_maps(kernels: &[Kernel]) -> usize {
+    let widest = kernels.iter().map(|kernel| kernel.input.values().max(kernel.output.values()));
+    let products = kernels.iter().filter(|kernel| kernel.weight.len() > kernel.bias.len());
+    let least = products.map(|kernel| 24 / kernel.output.cells()).fold(1, usize::max);
+    ((1 << 15) / widest.fold(1, usize::max) / least).max(1) * least
 }
 
-pub(crate) fn forward(kernel: &Kernel, x: Source) -> Vec<f32> {
-    let (input, output) = (kernel.input.values(), kernel.output.values());
-    let maps = x.len() / input;
-    let task = task_size(maps, kernel.cost);
-    fill_pieces(maps * output, task * output, |i, y| {
-        kernel.forward(x.part(i * task * input, task * input), y)
-    })
-    .0
+/// One or more kernels in a row. Only the last one's output is ever whole in memory.
+pub(crate) fn forward(kernels: &[Kernel], x: Source) -> Vec<f32> {
+    let (input, output) = (kernels[0].input.values(), kernels[kernels.len() - 1].output.values());
+    let (maps, step) = (x.len() / input, cached_maps(kernels));
+    let task = task_size(maps, kernels.iter().map(|kernel| kernel.cost).sum());
+    let run = |index: usize, y: &mut [f32]| {
+        let x = x.part(index * task * input, task * input);
+        x.chunks(step * input).zip(y.chunks_mut(step * output)).for_each(|(x, y)| chain(kernels, x, y));
+    };
+    fill_pieces(maps * output, task * output, run).0
 }
 
 /// The gradients of the input, the weight and the bias. Only a convolution can leave out the first.
@@ -38,7 +44,7 @@ pub(crate) fn backward(kernel: &Kernel, x: Source, y: &[f32], dy: &[f32], to_inp
     let maps = x.len() / input;
     // Each task has a copy of the weight's gradient to clear and add, which must stay a small part.
     let task = task_size(maps, 2 * kernel.cost).max(32 / kernel.output.cells());
-    let (step, winograd) = (cached_maps(kernel), kernel.winograd(x));
+    let (step, winograd) = (cached_maps(std::slice::from_ref(kernel)), kernel.winograd(x));
     let weights = winograd.map_or(kernel.weight.len(), Winograd::weights);
     let run = |index: usize, dx: &mut [f32]| {
         let (mut weight, mut bias) = (vec![0.0; weights], vec![0.0; kernel.bias.len()]);

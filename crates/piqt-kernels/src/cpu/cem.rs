@@ -5,7 +5,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::batch::{SMALLEST_TASK, task_size};
-use super::kernel::{Kernel, Kind, Source};
+use super::kernel::{Kernel, Kind, Source, chain};
 use super::memory::{Scratch, fill_pieces};
 use super::simd::Lanes;
 use crate::cem::program::{Inputs, Program, Search, Stage};
@@ -37,7 +37,6 @@ pub(crate) fn search(inputs: Inputs<&[f32]>, program: &Program, search: Search, 
         action: program.action.iter().map(|stage| kernel(stage, candidates)).collect(),
         head: program.head.iter().map(|stage| kernel(stage, candidates)).collect(),
         chunk: [96, 48, 24, 8].into_iter().find(|chunk| chunk * widest <= 1 << 14).unwrap_or(4),
-        widest,
         inputs: &inputs,
         program,
         search,
@@ -64,7 +63,6 @@ struct Searcher<'a> {
     head: Vec<Kernel<'a>>,
     /// Candidates that go through the layers together.
     chunk: usize,
-    widest: usize,
 }
 
 impl Searcher<'_> {
@@ -150,24 +148,12 @@ impl Searcher<'_> {
 
     fn score_chunk(&self, shared: &[f32], first: usize, candidates: &[f32], logits: &mut [f32]) {
         let count = logits.len();
-        let mut buffers = [Scratch::new(count * self.widest), Scratch::new(count * self.widest)];
-        let through = |kernels: &[Kernel], buffers: &mut [Scratch; 2]| {
-            for kernel in kernels {
-                let [x, y] = &mut *buffers;
-                kernel.forward(
-                    Source::Floats(&x[..count * kernel.input.values()]),
-                    &mut y[..count * kernel.output.values()],
-                );
-                buffers.swap(0, 1);
-            }
-        };
-        buffers[0][..candidates.len()].copy_from_slice(candidates);
-        through(&self.action, &mut buffers);
-        let [own, merged] = &mut buffers;
-        vectorized!(|simd| self.merge(simd, shared, first..first + count, own, merged));
-        buffers.swap(0, 1);
-        through(&self.head, &mut buffers);
-        logits.copy_from_slice(&buffers[0][..count]);
+        let mut own = Scratch::new(count * self.action[self.action.len() - 1].output.values());
+        chain(&self.action, Source::Floats(candidates), &mut own);
+        let mut merged = Scratch::new(count * self.program.merge.map.values());
+        vectorized!(|simd| self.merge(simd, shared, first..first + count, &own, &mut merged));
+        drop(own);
+        chain(&self.head, Source::Floats(&merged), logits);
     }
 
     #[inline(always)]

@@ -44,6 +44,9 @@ impl Direct {
 
     pub fn forward(&self, x: Source, weight: &[f32], bias: &[f32], relu: bool, y: &mut [f32]) {
         let channels = self.conv.channels;
+        if let (Source::Floats(x), true) = (x, self.conv == Conv::dense(self.input, 1)) {
+            return vectorized!(|simd| dot_rows(simd, x, weight, bias[0], relu, y));
+        }
         for (x, y) in
             x.chunks(self.group * self.input.values()).zip(y.chunks_mut(self.group * self.output.values()))
         {
@@ -155,6 +158,19 @@ impl Direct {
 fn blocks(cells: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
     let block = if cells <= 2 * CELLS { cells } else { CELLS };
     (0..cells).step_by(block).map(move |start| start..cells.min(start + block))
+}
+
+/// A dense layer with one output, such as Q's last, which as a product would use one lane.
+#[inline(always)]
+fn dot_rows<S: Simd>(simd: S, x: &[f32], weight: &[f32], bias: f32, relu: bool, y: &mut [f32]) {
+    for (row, y) in x.chunks_exact(weight.len()).zip(y) {
+        let mut sum = Lanes::splat(simd, 0.0);
+        for_lanes!(S, at in row.len() => {
+            sum = Lanes::load(simd, row, at).mul_add(Lanes::load(simd, weight, at), sum);
+        });
+        let sum = sum.sum() + bias;
+        *y = if relu && sum < 0.0 { 0.0 } else { sum };
+    }
 }
 
 /// Adds to the bias's gradient.

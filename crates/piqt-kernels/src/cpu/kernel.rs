@@ -97,6 +97,18 @@ enum Method {
     Moments,
 }
 
+/// Runs `kernels` in a row, with what lies between them in scratch memory.
+pub(super) fn chain(kernels: &[Kernel], x: Source, y: &mut [f32]) {
+    let Some((last, kernels)) = kernels.split_last() else { return x.copy_to(y) };
+    let (maps, mut held) = (y.len() / last.output.values(), None::<Scratch>);
+    for kernel in kernels {
+        let mut next = Scratch::new(maps * kernel.output.values());
+        kernel.forward(held.as_deref().map_or(x, Source::Floats), &mut next);
+        held = Some(next);
+    }
+    last.forward(held.as_deref().map_or(x, Source::Floats), y);
+}
+
 pub(crate) struct Kernel<'a> {
     pub(super) input: Map,
     pub(super) output: Map,

@@ -4,7 +4,9 @@
 //! and kernel taps as depth that is a convolution, with no patch matrix ever built; with the two
 //! swapped it is the weight's gradient.
 
-use pulp::{MemMask, Simd};
+use pulp::Simd;
+
+use super::simd::first_lanes;
 
 /// Increasing positions in a buffer.
 pub(super) struct Offsets(Vec<usize>);
@@ -95,26 +97,35 @@ impl Product<'_> {
     unsafe fn panels<S: Simd>(&self, simd: S, out: *mut f32) {
         let mut column = 0;
         while column < self.columns {
-            let vectors = (self.columns - column) / S::F32_LANES;
-            // SAFETY: each arm takes no more whole vectors than are left.
+            let left = self.columns - column;
+            macro_rules! tile {
+                ($tall:literal, $wide:literal) => {
+                    if left < $wide * S::F32_LANES {
+                        self.panel::<S, $tall, $wide, true>(simd, out, column)
+                    } else {
+                        self.panel::<S, $tall, $wide, false>(simd, out, column)
+                    }
+                };
+            }
+            // SAFETY: each arm takes no more vectors than are left, and masks a partial one.
             column += unsafe {
-                match (vectors, S::REGISTER_COUNT >= 32) {
-                    (0, _) => self.panel::<S, 8, 1, true>(simd, out, column),
-                    (1, _) => self.panel::<S, 8, 1, false>(simd, out, column),
-                    (_, false) => self.panel::<S, 6, 2, false>(simd, out, column),
-                    (2, true) => self.panel::<S, 8, 2, false>(simd, out, column),
-                    (3, true) => self.panel::<S, 8, 3, false>(simd, out, column),
-                    (_, true) => self.panel::<S, 6, 4, false>(simd, out, column),
+                match (left.div_ceil(S::F32_LANES), S::REGISTER_COUNT >= 32) {
+                    (1, _) => tile!(8, 1),
+                    (_, false) => tile!(6, 2),
+                    (2, true) => tile!(8, 2),
+                    // Four would leave one vector over, and a tile of one waits on its loads.
+                    (3 | 5, true) => tile!(8, 3),
+                    (_, true) => tile!(6, 4),
                 }
             };
         }
     }
 
     /// Computes `WIDE` vectors of columns, `TALL` rows at a time in registers, and returns how many
-    /// columns that was. `MASKED` is for a last, partial vector.
+    /// columns that was. `MASKED` says that the last vector is partial.
     ///
     /// # Safety
-    /// As for `panels`, and unless `MASKED` the columns exist.
+    /// As for `panels`, and the columns exist, but for the rest of a `MASKED` vector.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)] // Indices into several register arrays at once.
     unsafe fn panel<S: Simd, const TALL: usize, const WIDE: usize, const MASKED: bool>(
@@ -124,10 +135,10 @@ impl Product<'_> {
         column: usize,
     ) -> usize {
         let (lanes, zero) = (S::F32_LANES, simd.splat_f32s(0.0));
-        let mask = MemMask::new(simd.mask_between_m32s(0, (self.columns - column).min(lanes) as u32).mask());
+        let mask = first_lanes(simd, self.columns % lanes);
         macro_rules! load {
-            ($at:expr) => {
-                if MASKED {
+            ($j:expr, $at:expr) => {
+                if MASKED && $j == WIDE - 1 {
                     simd.mask_load_ptr_f32s(mask, $at)
                 } else {
                     $at.cast::<S::f32s>().read_unaligned()
@@ -144,7 +155,7 @@ impl Product<'_> {
                 let mut sums = [[zero; WIDE]; TALL];
                 if let Finish::Activate { bias, .. } = self.finish {
                     for j in 0..WIDE {
-                        sums[0][j] = load!(bias.as_ptr().add(column + j * lanes));
+                        sums[0][j] = load!(j, bias.as_ptr().add(column + j * lanes));
                     }
                     sums = [sums[0]; TALL];
                 }
@@ -152,7 +163,7 @@ impl Product<'_> {
                 for &k in self.depth.0 {
                     let mut weights = [zero; WIDE];
                     for j in 0..WIDE {
-                        weights[j] = load!(b.add(j * lanes));
+                        weights[j] = load!(j, b.add(j * lanes));
                     }
                     for i in 0..TALL {
                         let value = simd.splat_f32s(*a[i].add(k));
@@ -163,12 +174,12 @@ impl Product<'_> {
                     b = b.wrapping_add(self.b_stride);
                 }
                 macro_rules! store {
-                    (|$sum:ident, $at:ident| $value:expr) => {
+                    (|$sum:ident, $j:ident, $at:ident| $value:expr) => {
                         for i in 0..TALL {
                             if let Some(&row) = out_rows.get(i) {
-                                for j in 0..WIDE {
-                                    let ($sum, $at) = (sums[i][j], out.add(row + column + j * lanes));
-                                    if MASKED {
+                                for $j in 0..WIDE {
+                                    let ($sum, $at) = (sums[i][$j], out.add(row + column + $j * lanes));
+                                    if MASKED && $j == WIDE - 1 {
                                         simd.mask_store_ptr_f32s(mask, $at, $value);
                                     } else {
                                         $at.cast::<S::f32s>().write_unaligned($value);
@@ -179,9 +190,9 @@ impl Product<'_> {
                     };
                 }
                 match self.finish {
-                    Finish::Accumulate => store!(|sum, at| simd.add_f32s(sum, load!(at))),
-                    Finish::Activate { relu: true, .. } => store!(|sum, at| simd.max_f32s(zero, sum)),
-                    _ => store!(|sum, at| sum),
+                    Finish::Accumulate => store!(|sum, j, at| simd.add_f32s(sum, load!(j, at))),
+                    Finish::Activate { relu: true, .. } => store!(|sum, j, at| simd.max_f32s(zero, sum)),
+                    _ => store!(|sum, j, at| sum),
                 }
             }
         }

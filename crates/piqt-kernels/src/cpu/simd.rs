@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::LazyLock;
 
-use pulp::{Arch, Simd};
+use pulp::{Arch, MemMask, Simd};
 
 /// The widest set that the processor has. `PIQT_SIMD` names a narrower one, so that one machine
 /// can check them all.
@@ -78,6 +78,13 @@ pub(super) struct Span {
     pub len: usize,
 }
 
+/// Selects the first `len` lanes. Made this way it takes the processor's own masked moves, where
+/// pulp's partial loads and stores make a function call.
+#[inline(always)]
+pub(super) fn first_lanes<S: Simd>(simd: S, len: usize) -> MemMask<S::m32s> {
+    MemMask::new(simd.mask_between_m32s(0, len as u32).mask())
+}
+
 /// A vector of f32 with arithmetic operators.
 #[derive(Clone, Copy)]
 pub(super) struct Lanes<S: Simd>(pub S, pub S::f32s);
@@ -90,6 +97,7 @@ impl<S: Simd> Lanes<S> {
 
     /// Lanes past the span are zero.
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub fn load(simd: S, row: &[f32], at: Span) -> Self {
         let values = &row[at.start..][..at.len];
         Self(
@@ -97,18 +105,21 @@ impl<S: Simd> Lanes<S> {
             if at.len == S::F32_LANES {
                 S::as_simd_f32s(values).0[0]
             } else {
-                simd.partial_load_f32s(values)
+                // SAFETY: the mask selects only what `values` holds.
+                unsafe { simd.mask_load_ptr_f32s(first_lanes(simd, at.len), values.as_ptr()) }
             },
         )
     }
 
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub fn store(self, row: &mut [f32], at: Span) {
         let values = &mut row[at.start..][..at.len];
         if at.len == S::F32_LANES {
             S::as_mut_simd_f32s(values).0[0] = self.1;
         } else {
-            self.0.partial_store_f32s(values, self.1);
+            // SAFETY: the mask selects only what `values` holds.
+            unsafe { self.0.mask_store_ptr_f32s(first_lanes(self.0, at.len), values.as_mut_ptr(), self.1) };
         }
     }
 
@@ -123,7 +134,7 @@ impl<S: Simd> Lanes<S> {
         if at.len == S::F32_LANES {
             return self;
         }
-        let inside = self.0.mask_between_m32s(0, at.len as u32).mask();
+        let inside = first_lanes(self.0, at.len).mask();
         Self(self.0, self.0.select_f32s(inside, self.1, self.0.splat_f32s(0.0)))
     }
 

@@ -32,12 +32,22 @@ pub(super) struct Winograd {
     depth: Offsets,
 }
 
-/// A tile's image, and its first output row and column.
-#[derive(Clone, Copy)]
-struct Tile {
-    image: usize,
-    row: usize,
-    column: usize,
+/// An offset that lies past any buffer, alone or added to another.
+const OUTSIDE: usize = usize::MAX / 4;
+
+/// Where a tile's `N` rows start in a batch of maps, and its columns within a row.
+struct Cells<const N: usize> {
+    rows: [usize; N],
+    columns: [usize; N],
+}
+
+impl<const N: usize> Cells<N> {
+    /// One vector of a cell. Its range is outside the batch if the cell is outside its map.
+    #[inline(always)]
+    fn range(&self, row: usize, column: usize, at: Span) -> Range<usize> {
+        let start = self.rows[row] + self.columns[column] + at.start;
+        start..start + at.len
+    }
 }
 
 impl Winograd {
@@ -89,14 +99,23 @@ impl Winograd {
         x.len() / self.input.values() * self.grid[0] * self.grid[1]
     }
 
+    /// The cells of tile `index` in maps of this size, which are padded by `pad`.
     #[inline(always)]
-    fn tile(&self, index: usize) -> Tile {
-        let [tall, wide] = self.grid;
-        Tile {
-            image: index / (tall * wide),
-            row: index / wide % tall * self.step,
-            column: index % wide * self.step,
+    fn cells<const N: usize>(&self, index: usize, map: Map, pad: usize) -> Cells<N> {
+        let (line, across) = (index as u32 / self.grid[1] as u32, index as u32 % self.grid[1] as u32);
+        let (image, down) = (line / self.grid[0] as u32, line % self.grid[0] as u32);
+        let mut cells = Cells { rows: [OUTSIDE; N], columns: [OUTSIDE; N] };
+        for i in 0..N {
+            let row = (down as usize * self.step + i).wrapping_sub(pad);
+            let column = (across as usize * self.step + i).wrapping_sub(pad);
+            if row < map.height {
+                cells.rows[i] = (image as usize * map.height + row) * map.width * map.channels;
+            }
+            if column < map.width {
+                cells.columns[i] = column * map.channels;
+            }
         }
+        cells
     }
 
     pub fn forward(&self, x: &[f32], bias: Option<&[f32]>, relu: bool, y: &mut [f32]) {
@@ -106,7 +125,7 @@ impl Winograd {
         let mut products = Scratch::new(BLOCK * POINTS * outputs);
         for start in (0..count).step_by(BLOCK) {
             let tiles = start..count.min(start + BLOCK);
-            self.spread_all::<SIDE>(x, tiles.clone(), &mut spread);
+            self.spread::<SIDE>(x, tiles.clone(), &mut spread);
             for (point, weight) in self.weight.chunks_exact(inputs * outputs).enumerate() {
                 Product {
                     a: &spread[point * inputs..],
@@ -120,11 +139,9 @@ impl Winograd {
                 }
                 .run(&mut products[point * outputs..]);
             }
-            for (i, products) in tiles.zip(products.chunks_exact(POINTS * outputs)) {
-                match self.step {
-                    4 => vectorized!(|simd| self.gather::<_, 4>(simd, products, bias, relu, self.tile(i), y)),
-                    _ => vectorized!(|simd| self.gather::<_, 2>(simd, products, bias, relu, self.tile(i), y)),
-                }
+            match self.step {
+                4 => vectorized!(|simd| self.gather::<_, 4>(simd, &products, tiles, bias, relu, y)),
+                _ => vectorized!(|simd| self.gather::<_, 2>(simd, &products, tiles, bias, relu, y)),
             }
         }
     }
@@ -137,10 +154,10 @@ impl Winograd {
         let mut dproducts = Scratch::new(BLOCK * POINTS * outputs);
         for start in (0..count).step_by(BLOCK) {
             let tiles = start..count.min(start + BLOCK);
-            self.spread_all::<SIDE>(x, tiles.clone(), &mut spread);
+            self.spread::<SIDE>(x, tiles.clone(), &mut spread);
             match self.step {
-                4 => self.spread_all::<4>(dy, tiles.clone(), &mut dproducts),
-                _ => self.spread_all::<2>(dy, tiles.clone(), &mut dproducts),
+                4 => self.spread::<4>(dy, tiles.clone(), &mut dproducts),
+                _ => self.spread::<2>(dy, tiles.clone(), &mut dproducts),
             }
             for (point, dweight) in dweight.chunks_exact_mut(inputs * outputs).enumerate() {
                 Product {
@@ -172,85 +189,67 @@ impl Winograd {
 
     /// Takes `N`×`N` tiles to `[tile, point, channel]`: the input's if `N` is 6, and else those of
     /// the output's gradient.
-    fn spread_all<const N: usize>(&self, x: &[f32], tiles: Range<usize>, out: &mut [f32]) {
-        let (map, pad) = if N == SIDE { (self.input, self.conv.pad) } else { (self.output, 0) };
-        for (i, out) in tiles.zip(out.chunks_exact_mut(POINTS * map.channels)) {
-            vectorized!(|simd| self.spread::<_, N>(simd, x, map, pad, self.tile(i), out));
-        }
+    fn spread<const N: usize>(&self, x: &[f32], tiles: Range<usize>, out: &mut [f32]) {
+        vectorized!(|simd| self.spread_with::<_, N>(simd, x, tiles, out));
     }
 
     #[inline(always)]
-    fn spread<S: Simd, const N: usize>(
-        &self,
-        simd: S,
-        x: &[f32],
-        Map { height, width, channels }: Map,
-        pad: usize,
-        tile: Tile,
-        out: &mut [f32],
-    ) {
-        let mut cells = [[&self.zeros[..channels]; N]; N];
-        for (i, cells) in cells.iter_mut().enumerate() {
-            for (j, cell) in cells.iter_mut().enumerate() {
-                let (row, column) = ((tile.row + i).wrapping_sub(pad), (tile.column + j).wrapping_sub(pad));
-                if row < height && column < width {
-                    *cell = &x[((tile.image * height + row) * width + column) * channels..][..channels];
+    fn spread_with<S: Simd, const N: usize>(&self, simd: S, x: &[f32], tiles: Range<usize>, out: &mut [f32]) {
+        let (map, pad) = if N == SIDE { (self.input, self.conv.pad) } else { (self.output, 0) };
+        let (zero, vectors) = (Lanes::splat(simd, 0.0), map.channels / S::F32_LANES);
+        for (tile, out) in tiles.zip(S::as_mut_simd_f32s(out).0.chunks_exact_mut(POINTS * vectors)) {
+            let cells = self.cells::<N>(tile, map, pad);
+            for vector in 0..vectors {
+                let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
+                let mut rows = [[zero; SIDE]; N];
+                for (i, row) in rows.iter_mut().enumerate() {
+                    let mut values = [zero; N];
+                    for (j, value) in values.iter_mut().enumerate() {
+                        if let Some(cell) = x.get(cells.range(i, j, at)) {
+                            *value = Lanes::load(simd, cell, Span { start: 0, ..at });
+                        }
+                    }
+                    *row = to_points(values);
                 }
-            }
-        }
-        for vector in 0..channels / S::F32_LANES {
-            let (at, zero) =
-                (Span { start: vector * S::F32_LANES, len: S::F32_LANES }, Lanes::splat(simd, 0.0));
-            let mut rows = [[zero; SIDE]; N];
-            for (row, cells) in rows.iter_mut().zip(&cells) {
-                let mut values = [zero; N];
-                for (value, cell) in values.iter_mut().zip(cells) {
-                    *value = Lanes::load(simd, cell, at);
-                }
-                *row = to_points(values);
-            }
-            for j in 0..SIDE {
-                for (i, value) in to_points(column(&rows, j)).into_iter().enumerate() {
-                    value.store(out, Span { start: (i * SIDE + j) * channels + at.start, ..at });
+                for j in 0..SIDE {
+                    for (i, value) in to_points(column(&rows, j)).into_iter().enumerate() {
+                        out[(i * SIDE + j) * vectors + vector] = value.1;
+                    }
                 }
             }
         }
     }
 
-    /// The output transform of one tile, from `[point, channel]`.
+    /// The output transform, from `[tile, point, channel]`.
     #[inline(always)]
     fn gather<S: Simd, const STEP: usize>(
         &self,
         simd: S,
         products: &[f32],
+        tiles: Range<usize>,
         bias: &[f32],
         relu: bool,
-        tile: Tile,
         y: &mut [f32],
     ) {
-        let Map { height, width, channels } = self.output;
-        for vector in 0..channels / S::F32_LANES {
-            let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
-            let bias = Lanes::load(simd, bias, at);
-            let mut rows = [[bias; STEP]; SIDE];
-            for (i, row) in rows.iter_mut().enumerate() {
-                let mut values = [bias; SIDE];
-                for (j, value) in values.iter_mut().enumerate() {
-                    *value = Lanes::load(
-                        simd,
-                        products,
-                        Span { start: (i * SIDE + j) * channels + at.start, ..at },
-                    );
+        let vectors = self.output.channels / S::F32_LANES;
+        for (tile, products) in tiles.zip(S::as_simd_f32s(products).0.chunks_exact(POINTS * vectors)) {
+            let cells = self.cells::<STEP>(tile, self.output, 0);
+            for vector in 0..vectors {
+                let at = Span { start: vector * S::F32_LANES, len: S::F32_LANES };
+                let bias = Lanes::load(simd, bias, at);
+                let mut rows = [[bias; STEP]; SIDE];
+                for (i, row) in rows.iter_mut().enumerate() {
+                    let mut values = [bias; SIDE];
+                    for (j, value) in values.iter_mut().enumerate() {
+                        *value = Lanes(simd, products[(i * SIDE + j) * vectors + vector]);
+                    }
+                    *row = output_transform(values);
                 }
-                *row = output_transform(values);
-            }
-            for j in 0..STEP {
-                for (i, value) in output_transform::<S, STEP>(column(&rows, j)).into_iter().enumerate() {
-                    if tile.row + i < height && tile.column + j < width {
-                        let cell = (tile.image * height + tile.row + i) * width + tile.column + j;
-                        (value + bias)
-                            .relu_if(relu)
-                            .store(y, Span { start: cell * channels + at.start, ..at });
+                for j in 0..STEP {
+                    for (i, value) in output_transform::<S, STEP>(column(&rows, j)).into_iter().enumerate() {
+                        if let Some(cell) = y.get_mut(cells.range(i, j, at)) {
+                            (value + bias).relu_if(relu).store(cell, Span { start: 0, ..at });
+                        }
                     }
                 }
             }

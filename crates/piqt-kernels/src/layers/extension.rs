@@ -43,7 +43,9 @@ impl Call {
     }
 
     fn forward(&self, tensors: &[FlexTensor]) -> FlexTensor {
-        self.with_kernel(tensors, |kernel, x, shape| tensor(cpu::forward(kernel, x), shape))
+        self.with_kernel(tensors, |kernel, x, shape| {
+            tensor(cpu::forward(std::slice::from_ref(kernel), x), shape)
+        })
     }
 
     fn track<C: CheckpointStrategy, const N: usize>(self, tensors: [Tracked<C>; N]) -> Tracked<C> {

@@ -2,6 +2,7 @@
 
 mod extension;
 pub(crate) mod host;
+mod input;
 mod pixels;
 mod plain;
 
@@ -9,6 +10,7 @@ use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
 use self::extension::{Call, SimdLayers};
+pub use self::input::Input;
 pub use self::pixels::Pixels;
 use crate::cpu::Kind;
 use crate::is_cpu;
