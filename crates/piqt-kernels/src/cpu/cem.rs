@@ -31,11 +31,19 @@ pub(crate) fn search(inputs: Inputs<&[f32]>, program: &Program, search: Search, 
         Kernel::new(Kind::Op(stage.op), stage.relu, stage.input, parameters, maps)
     };
     let candidates = batch * search.samples * search.iterations;
+    let for_candidates = |stages: &[Stage], mut after_relu: bool| {
+        let of_stage = |stage: &Stage| {
+            let mut kernel = kernel(stage, candidates);
+            kernel.shared_zeros = std::mem::replace(&mut after_relu, stage.relu);
+            kernel
+        };
+        stages.iter().map(of_stage).collect()
+    };
     let widest = program.widest();
     let searcher = Searcher {
         shared: program.shared.as_ref().map(|stage| kernel(stage, batch)),
-        action: program.action.iter().map(|stage| kernel(stage, candidates)).collect(),
-        head: program.head.iter().map(|stage| kernel(stage, candidates)).collect(),
+        action: for_candidates(&program.action, false),
+        head: for_candidates(&program.head, program.merge.relu),
         chunk: [96, 48, 24, 8].into_iter().find(|chunk| chunk * widest <= 1 << 14).unwrap_or(4),
         inputs: &inputs,
         program,

@@ -4,7 +4,7 @@ use pulp::Simd;
 
 use super::kernel::Source;
 use super::memory::Scratch;
-use super::product::{Finish, Offsets, Product};
+use super::product::{Finish, Offsets, Product, Rows};
 use super::simd::Lanes;
 use crate::op::{Conv, Map, Op};
 
@@ -44,9 +44,6 @@ impl Direct {
 
     pub fn forward(&self, x: Source, weight: &[f32], bias: &[f32], relu: bool, y: &mut [f32]) {
         let channels = self.conv.channels;
-        if let (Source::Floats(x), true) = (x, self.conv == Conv::dense(self.input, 1)) {
-            return vectorized!(|simd| dot_rows(simd, x, weight, bias[0], relu, y));
-        }
         for (x, y) in
             x.chunks(self.group * self.input.values()).zip(y.chunks_mut(self.group * self.output.values()))
         {
@@ -57,7 +54,7 @@ impl Direct {
                         rows: self.windows.range(cells.clone()),
                         depth: self.taps.all(),
                         b: weight,
-                        b_stride: channels,
+                        b_rows: Rows::InOrder(channels),
                         columns: channels,
                         out_rows: self.rows.range(cells),
                         finish: Finish::Activate { bias, relu },
@@ -81,7 +78,7 @@ impl Direct {
                         rows: self.taps.all(),
                         depth: self.windows.range(cells.clone()),
                         b: &dy[cells.start * channels..],
-                        b_stride: channels,
+                        b_rows: Rows::InOrder(channels),
                         columns: channels,
                         out_rows: self.rows.range(0..self.conv.fan_in(self.input)),
                         finish: Finish::Accumulate,
@@ -106,7 +103,7 @@ impl Direct {
                         rows: self.rows.range(cells.clone()),
                         depth: depth.all(),
                         b: &transposed[row * run..],
-                        b_stride: self.conv.fan_in(self.input),
+                        b_rows: Rows::InOrder(self.conv.fan_in(self.input)),
                         columns: run,
                         out_rows: self.windows.range(cells.clone()),
                         finish: Finish::Accumulate,
@@ -136,6 +133,18 @@ impl Direct {
         image * self.padded.values() + ((row + pad) * self.padded.width + pad) * self.input.channels
     }
 
+    #[inline(always)]
+    fn pad(&self, x: Source, padded: &mut [f32]) {
+        let (line, mut done) = (self.input.width * self.input.channels, 0);
+        for index in 0..x.len() / line {
+            let start = self.padded_row(index);
+            padded[done..start].fill(0.0);
+            done = start + line;
+            x.part(index * line, line).convert(&mut padded[start..done]);
+        }
+        padded[done..].fill(0.0);
+    }
+
     /// Calls `work` with `x` as zero-padded floats, copying only if it is not that already.
     fn with_padded(&self, x: Source, work: impl FnOnce(&[f32])) {
         if let (Source::Floats(x), 0) = (x, self.conv.pad) {
@@ -145,10 +154,7 @@ impl Direct {
         if self.conv.pad == 0 {
             x.copy_to(&mut padded);
         } else {
-            padded.fill(0.0);
-            for (index, row) in x.chunks(self.input.width * self.input.channels).enumerate() {
-                row.copy_to(&mut padded[self.padded_row(index)..][..row.len()]);
-            }
+            vectorized!(|_simd| self.pad(x, &mut padded));
         }
         work(&padded);
     }
@@ -158,19 +164,6 @@ impl Direct {
 fn blocks(cells: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
     let block = if cells <= 2 * CELLS { cells } else { CELLS };
     (0..cells).step_by(block).map(move |start| start..cells.min(start + block))
-}
-
-/// A dense layer with one output, such as Q's last, which as a product would use one lane.
-#[inline(always)]
-fn dot_rows<S: Simd>(simd: S, x: &[f32], weight: &[f32], bias: f32, relu: bool, y: &mut [f32]) {
-    for (row, y) in x.chunks_exact(weight.len()).zip(y) {
-        let mut sum = Lanes::splat(simd, 0.0);
-        for_lanes!(S, at in row.len() => {
-            sum = Lanes::load(simd, row, at).mul_add(Lanes::load(simd, weight, at), sum);
-        });
-        let sum = sum.sum() + bias;
-        *y = if relu && sum < 0.0 { 0.0 } else { sum };
-    }
 }
 
 /// Adds to the bias's gradient.

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use super::conv::{Direct, bias_gradient, transpose};
 use super::memory::Scratch;
-use super::norm;
 use super::pool::Pool;
 use super::soft_argmax::SoftArgmax;
 use super::winograd::Winograd;
+use super::{dense, norm};
 use crate::op::{Conv, Map, Op};
 
 /// A layer's input. Bytes are pixels, which stand for `byte / 255`.
@@ -40,13 +40,19 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn copy_to(self, out: &mut [f32]) {
+        vectorized!(|_simd| self.convert(out))
+    }
+
+    /// `copy_to`, for code that is already vectorized.
+    #[inline(always)]
+    pub(super) fn convert(self, out: &mut [f32]) {
         match self {
             Self::Floats(x) => out.copy_from_slice(x),
-            Self::Bytes(x) => vectorized!(|_simd| {
+            Self::Bytes(x) => {
                 for (out, &byte) in out.iter_mut().zip(x) {
                     *out = f32::from(byte) * (1.0 / 255.0);
                 }
-            }),
+            }
         }
     }
 
@@ -116,6 +122,8 @@ pub(crate) struct Kernel<'a> {
     pub(super) bias: &'a [f32],
     /// Roughly how long one map takes, in multiply-adds.
     pub(super) cost: usize,
+    /// Whether maps that follow one another tend to be zero in the same places.
+    pub(super) shared_zeros: bool,
     relu: bool,
     method: Method,
     forward: OnceLock<Winograd>,
@@ -141,7 +149,19 @@ impl<'a> Kernel<'a> {
         };
         let cost = 16 * input.values() + if let Kind::Op(op) = kind { op.multiply_adds(input) } else { 0 };
         let (forward, reversed, transposed) = Default::default();
-        Self { input, output, weight, bias, cost, relu, method, forward, reversed, transposed }
+        Self {
+            input,
+            output,
+            weight,
+            bias,
+            cost,
+            shared_zeros: false,
+            relu,
+            method,
+            forward,
+            reversed,
+            transposed,
+        }
     }
 
     /// The transformed convolution, if that is what runs on an input like `x`.
@@ -154,7 +174,15 @@ impl<'a> Kernel<'a> {
 
     pub(super) fn forward(&self, x: Source, y: &mut [f32]) {
         let (weight, bias, relu) = (self.weight, self.bias, self.relu);
+        let dense =
+            |conv: &Conv| matches!(x, Source::Floats(_)) && *conv == Conv::dense(self.input, conv.channels);
         match &self.method {
+            Method::Conv { conv, .. } if dense(conv) && conv.channels == 1 => {
+                vectorized!(|simd| dense::one_output(simd, x.floats(), weight, bias[0], relu, y))
+            }
+            Method::Conv { conv, .. } if dense(conv) && self.shared_zeros => {
+                dense::skipping_zeros(x.floats(), weight, bias, relu, y)
+            }
             Method::Conv { direct, .. } => match self.winograd(x) {
                 Some(winograd) => winograd.forward(x.floats(), Some(bias), relu, y),
                 None => direct.forward(x, weight, bias, relu, y),

@@ -6,6 +6,7 @@ mod simd;
 mod batch;
 mod cem;
 mod conv;
+mod dense;
 mod kernel;
 mod memory;
 mod norm;

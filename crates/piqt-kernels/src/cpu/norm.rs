@@ -7,22 +7,31 @@ use pulp::Simd;
 use super::kernel::Gradients;
 use super::simd::Lanes;
 
-/// A row's mean and the reciprocal of its standard deviation.
-#[inline(always)]
-fn statistics<S: Simd>(simd: S, row: &[f32], epsilon: f32) -> (f32, f32) {
-    let (mut sum, mut squares) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
-    let share = 1.0 / row.len() as f32;
-    for_lanes!(S, at in row.len() => { sum = sum + Lanes::load(simd, row, at) });
-    let mean = sum.sum() * share;
-    for_lanes!(S, at in row.len() => {
-        let deviation = (Lanes::load(simd, row, at) - mean).within(at);
-        squares = deviation.mul_add(deviation, squares);
-    });
-    (mean, 1.0 / (squares.sum() * share + epsilon).sqrt())
-}
-
-/// Rows whose statistics are taken together, so that their square roots overlap in the pipeline.
+/// Rows whose statistics are taken together, in one vector of square roots.
 const ROWS: usize = 8;
+
+/// The mean of each of up to `ROWS` rows, and the reciprocal of its standard deviation. Without an
+/// `epsilon` they are 0 and 1, which leaves only the affine map.
+#[inline(always)]
+fn statistics<S: Simd>(simd: S, x: &[f32], width: usize, epsilon: Option<f32>) -> [[f32; ROWS]; 2] {
+    let (mut means, mut variances) = ([0.0; ROWS], [0.0; ROWS]);
+    let Some(epsilon) = epsilon else { return [means, [1.0; ROWS]] };
+    let share = 1.0 / width as f32;
+    for ((row, mean), variance) in x.chunks_exact(width).zip(&mut means).zip(&mut variances) {
+        // One pass. Measuring from the row's first value keeps a large mean from cancelling.
+        let (mut sum, mut squares) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
+        for_lanes!(S, at in width => {
+            let deviation = (Lanes::load(simd, row, at) - row[0]).within(at);
+            (sum, squares) = (sum + deviation, deviation.mul_add(deviation, squares));
+        });
+        let offset = sum.sum() * share;
+        (*mean, *variance) = (row[0] + offset, squares.sum() * share - offset * offset);
+    }
+    for variance in &mut variances {
+        *variance = 1.0 / (variance.abs() + epsilon).sqrt();
+    }
+    [means, variances]
+}
 
 /// Layer norm if there is an `epsilon`, else only the affine map.
 #[inline(always)]
@@ -34,14 +43,10 @@ pub(super) fn forward<S: Simd>(
     relu: bool,
     y: &mut [f32],
 ) {
-    let width = weight.len();
+    let (width, bias) = (weight.len(), &bias[..weight.len()]);
     for (x, y) in x.chunks(ROWS * width).zip(y.chunks_mut(ROWS * width)) {
-        let mut rows = [(0.0, 1.0); ROWS];
-        if let Some(epsilon) = epsilon {
-            for (row, x) in rows.iter_mut().zip(x.chunks_exact(width)) {
-                *row = statistics(simd, x, epsilon);
-            }
-        }
+        let [means, scales] = statistics(simd, x, width, epsilon);
+        let rows = means.into_iter().zip(scales);
         for ((x, y), (mean, scale)) in x.chunks_exact(width).zip(y.chunks_exact_mut(width)).zip(rows) {
             for_lanes!(S, at in width => {
                 let normal = (Lanes::load(simd, x, at) - mean) * scale;
@@ -61,13 +66,13 @@ pub(super) fn backward<S: Simd>(
     out: Gradients,
 ) {
     let width = weight.len();
-    for ((x, dy), dx) in
-        x.chunks_exact(width).zip(dy.chunks_exact(width)).zip(out.input.chunks_exact_mut(width))
-    {
-        let (mean, scale) = match epsilon {
-            Some(epsilon) => statistics(simd, x, epsilon),
-            None => (0.0, 1.0),
-        };
+    let rows = x.chunks_exact(width).zip(dy.chunks_exact(width)).zip(out.input.chunks_exact_mut(width));
+    let [mut means, mut scales] = [[0.0; ROWS]; 2];
+    for (i, ((row, dy), dx)) in rows.enumerate() {
+        if i % ROWS == 0 {
+            [means, scales] = statistics(simd, &x[i * width..], width, epsilon);
+        }
+        let (x, mean, scale) = (row, means[i % ROWS], scales[i % ROWS]);
         let (mut sum, mut along) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
         for_lanes!(S, at in width => {
             let (normal, dy) = ((Lanes::load(simd, x, at) - mean) * scale, Lanes::load(simd, dy, at));

@@ -32,6 +32,18 @@ impl Offsets {
         Self(offsets)
     }
 
+    /// Becomes the positions of the values that are not zero, and always the first position.
+    pub fn set_to_nonzero(&mut self, values: &[f32]) {
+        self.0.resize(values.len(), 0);
+        let mut count = 1;
+        for (position, value) in values.iter().enumerate().skip(1) {
+            // Written either way, since a branch here cannot be predicted.
+            self.0[count] = position;
+            count += usize::from(value.to_bits() != 0);
+        }
+        self.0.truncate(count);
+    }
+
     pub fn all(&self) -> Positions<'_> {
         Positions(&self.0)
     }
@@ -63,13 +75,33 @@ pub(super) enum Finish<'a> {
     },
 }
 
-/// `out[out_rows[i] + j] = Σ_k a[rows[i] + depth[k]] · b[k * b_stride + j]` for `j < columns`.
+/// Where the right matrix's row for step `k` of the sum starts, given its stride.
+#[derive(Clone, Copy)]
+pub(super) enum Rows {
+    /// At `k * stride`.
+    InOrder(usize),
+    /// At `depth[k] * stride`, so that a shorter table leaves terms out.
+    AtDepth(usize),
+}
+
+impl Rows {
+    /// The factors on `k` and on `depth[k]`.
+    #[inline(always)]
+    fn strides(self) -> (usize, usize) {
+        match self {
+            Self::InOrder(stride) => (stride, 0),
+            Self::AtDepth(stride) => (0, stride),
+        }
+    }
+}
+
+/// `out[out_rows[i] + j] = Σ_k a[rows[i] + depth[k]] · b[b_rows[k] + j]` for `j < columns`.
 pub(super) struct Product<'a> {
     pub a: &'a [f32],
     pub rows: Positions<'a>,
     pub depth: Positions<'a>,
     pub b: &'a [f32],
-    pub b_stride: usize,
+    pub b_rows: Rows,
     pub columns: usize,
     pub out_rows: Positions<'a>,
     pub finish: Finish<'a>,
@@ -80,7 +112,8 @@ impl Product<'_> {
     pub fn run(&self, out: &mut [f32]) {
         assert_eq!(self.rows.0.len(), self.out_rows.0.len());
         assert!(self.rows.last() + self.depth.last() < self.a.len());
-        assert!((self.depth.0.len() - 1) * self.b_stride + self.columns <= self.b.len());
+        let (step, jump) = self.b_rows.strides();
+        assert!((self.depth.0.len() - 1) * step + self.depth.last() * jump + self.columns <= self.b.len());
         assert!(self.out_rows.last() + self.columns <= out.len());
         if let Finish::Activate { bias, .. } = self.finish {
             assert!(self.columns <= bias.len());
@@ -96,6 +129,8 @@ impl Product<'_> {
     #[inline(always)]
     unsafe fn panels<S: Simd>(&self, simd: S, out: *mut f32) {
         let mut column = 0;
+        // Tiles of six rows are the fastest, unless many of those rows would be idle.
+        let sixes = self.rows.0.len().is_multiple_of(6) || self.rows.0.len() > 32;
         while column < self.columns {
             let left = self.columns - column;
             macro_rules! tile {
@@ -111,11 +146,14 @@ impl Product<'_> {
             column += unsafe {
                 match (left.div_ceil(S::F32_LANES), S::REGISTER_COUNT >= 32) {
                     (1, _) => tile!(8, 1),
+                    (2, false) if !sixes => tile!(4, 2),
+                    (_, false) if !sixes => tile!(4, 3),
                     (_, false) => tile!(6, 2),
-                    (2, true) => tile!(8, 2),
-                    // Four would leave one vector over, and a tile of one waits on its loads.
-                    (3 | 5, true) => tile!(8, 3),
-                    (_, true) => tile!(6, 4),
+                    // Three vectors go together, since a tile of one waits on its loads.
+                    (3, true) if !sixes => tile!(4, 3),
+                    (3, true) => tile!(6, 3),
+                    (4 | 6.., true) if sixes => tile!(6, 4),
+                    (_, true) => tile!(8, 2),
                 }
             };
         }
@@ -159,11 +197,11 @@ impl Product<'_> {
                     }
                     sums = [sums[0]; TALL];
                 }
-                let mut b = self.b.as_ptr().add(column);
+                let (mut b, (step, jump)) = (self.b.as_ptr().add(column), self.b_rows.strides());
                 for &k in self.depth.0 {
                     let mut weights = [zero; WIDE];
                     for j in 0..WIDE {
-                        weights[j] = load!(j, b.add(j * lanes));
+                        weights[j] = load!(j, b.add(k * jump + j * lanes));
                     }
                     for i in 0..TALL {
                         let value = simd.splat_f32s(*a[i].add(k));
@@ -171,7 +209,7 @@ impl Product<'_> {
                             sums[i][j] = simd.mul_add_e_f32s(value, weights[j], sums[i][j]);
                         }
                     }
-                    b = b.wrapping_add(self.b_stride);
+                    b = b.wrapping_add(step);
                 }
                 macro_rules! store {
                     (|$sum:ident, $j:ident, $at:ident| $value:expr) => {

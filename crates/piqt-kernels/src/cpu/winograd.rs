@@ -7,7 +7,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::memory::Scratch;
-use super::product::{Finish, Offsets, Product};
+use super::product::{Finish, Offsets, Product, Rows};
 use super::simd::{Lanes, Span};
 use crate::op::{Conv, Map, Op};
 
@@ -132,7 +132,7 @@ impl Winograd {
                     rows: self.in_rows.range(0..tiles.len()),
                     depth: self.depth.all(),
                     b: weight,
-                    b_stride: outputs,
+                    b_rows: Rows::InOrder(outputs),
                     columns: outputs,
                     out_rows: self.out_rows.range(0..tiles.len()),
                     finish: Finish::Store,
@@ -165,7 +165,7 @@ impl Winograd {
                     rows: self.depth.all(),
                     depth: self.in_rows.range(0..tiles.len()),
                     b: &dproducts[point * outputs..],
-                    b_stride: POINTS * outputs,
+                    b_rows: Rows::InOrder(POINTS * outputs),
                     columns: outputs,
                     out_rows: weight_rows.all(),
                     finish: Finish::Accumulate,
