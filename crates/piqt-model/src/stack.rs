@@ -166,9 +166,15 @@ impl Stack {
         mut rng: Option<&mut Stream>,
         device: &Device,
     ) -> Self {
-        let block =
-            |planned: &Planned| Block::new(*planned, config.norm_epsilon as f32, rng.as_deref_mut(), device);
-        Self { blocks: plan.layers.iter().map(block).collect() }
+        let mut layers = plan.layers.clone();
+        for i in 1..layers.len() {
+            // A max pool and a ReLU commute, and after the pool there is less to do.
+            if let Some(Op::Pool { .. }) = layers[i].op {
+                layers[i].relu = std::mem::take(&mut layers[i - 1].relu);
+            }
+        }
+        let block = |planned| Block::new(planned, config.norm_epsilon as f32, rng.as_deref_mut(), device);
+        Self { blocks: layers.into_iter().map(block).collect() }
     }
 
     /// # Shapes
