@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::tensor::{Device, Tensor};
 use piqt_core::Stream;
-use piqt_kernels::{Conv, Kernels, Layer, Map, Op, Parameters, Pixels, moments};
+use piqt_kernels::{Conv, Input, Kernels, Layer, Map, Op, Parameters, Pixels, moments};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -195,6 +195,40 @@ fn a_convolution_reads_bytes_as_it_reads_floats() {
             .zip(&plain)
             .for_each(|(tuned, plain)| assert_close(tuned, plain, 1e-4, &format!("{case:?}")));
     }
+}
+
+#[test]
+fn layers_chained_in_cache_match_burn() {
+    let rng = &mut stream(8);
+    for _ in 0..40 {
+        let input = Map::new([rng.random_range(8..=30), rng.random_range(8..=30), channels(rng)]);
+        let (batch, mut map, mut layers) = (*[1, 9, 50].choose(rng).unwrap(), input, Vec::new());
+        while layers.len() < 4 {
+            let op = [convolution, pool, smooth_op].choose(rng).unwrap()(rng);
+            if let Some(output) = op.try_output(map) {
+                let case = Case { op, relu: rng.random(), input: map, batch: 1 };
+                let [_, weight, bias] = case.values(rng);
+                layers.push(case.layer(weight / (case.weight_shape()[0] as f32).sqrt(), bias));
+                map = output;
+            }
+        }
+        let shape = input.batch(batch);
+        let pixels = Pixels::upload(random_pixels(shape, rng), shape, &Device::flex());
+        let plain = host(Input::Pixels(&pixels).through(&layers, Kernels::Plain));
+        let ops: Vec<_> = layers.iter().map(|layer| layer.op).collect();
+        for x in [Input::Pixels(&pixels), Input::Maps(pixels.floats())] {
+            assert_close(&host(x.through(&layers, Kernels::Tuned)), &plain, 3e-4, &format!("{ops:?}"));
+        }
+    }
+}
+
+#[test]
+fn layer_norm_keeps_its_precision_far_from_zero() {
+    let case = Case { op: Op::LayerNorm { epsilon: 1e-5 }, relu: false, input: Map::vector(70), batch: 11 };
+    let [x, weight, bias] = case.values(&mut stream(9));
+    let [near, far] = [0.0, 1000.0]
+        .map(|shift| host(case.forward([x.clone() + shift, weight.clone(), bias.clone()], Kernels::Tuned)));
+    assert_close(&far, &near, 1e-3, "layer norm");
 }
 
 #[test]

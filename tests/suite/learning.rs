@@ -43,13 +43,16 @@ fn q_converges_to_the_known_values_of_a_corridor() {
 
 #[test]
 fn pointing_at_the_marked_dot_is_learned_and_the_future_is_predicted() {
-    let mut trainer =
-        trainer::<Pointing>(unaided(&["collect.scripted_episodes=3000", "model.marker_size=0.2"]));
+    let mut trainer = trainer::<Pointing>(unaided(&[
+        "collect.scripted_episodes=3000",
+        "model.marker_size=0.2",
+        "cem.samples=64",
+    ]));
     let success = |trainer: &piqt_train::Trainer| {
         trainer.evaluate(Split::Train, 300, &|| false).unwrap().unwrap().success
     };
     assert!(success(&trainer) < 0.25);
-    let losses = train_to(&mut trainer, 5000).losses;
+    let losses = train_to(&mut trainer, 3000).losses;
     assert!(success(&trainer) > 0.9, "{}", success(&trainer));
 
     let loss = |name| losses.iter().find(|loss| loss.0 == name).unwrap().1;

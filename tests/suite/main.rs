@@ -2,6 +2,7 @@
 
 mod command_line;
 mod golden;
+mod inputs;
 mod lagging;
 mod layers;
 mod learning;

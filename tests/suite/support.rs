@@ -36,6 +36,7 @@ pub fn config(settings: &[&str]) -> Config {
 }
 
 /// Says that a test is skipped, past the harness's capture. With `PIQT_NO_SKIPS`, fails it.
+#[allow(clippy::explicit_write)] // The harness captures `eprintln!`.
 pub fn skip(why: &str) {
     assert!(std::env::var_os("PIQT_NO_SKIPS").is_none(), "{why}");
     let test = std::thread::current();

@@ -80,8 +80,9 @@ impl Trainer {
         let replay = self.replay.numbers();
         let mut files: Vec<_> = self.saved.iter().filter(|file| file.end > replay.start).cloned().collect();
         let (kept, mut bytes) = (files.len(), 0);
-        let mut start = files.last().map_or(replay.start, |file| file.end);
-        for number in start..replay.end {
+        let unsaved = files.last().map_or(replay.start, |file| file.end)..replay.end;
+        let mut start = unsaved.start;
+        for number in unsaved {
             bytes += self.replay.episode(number).bytes();
             if bytes >= FILE_BYTES || number + 1 == replay.end {
                 files.push(start..number + 1);

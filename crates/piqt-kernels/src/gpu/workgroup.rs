@@ -70,6 +70,7 @@ fn layer(x: &[f32], y: &mut [f32], weights: &[f32], #[comptime] stage: Stage, #[
 
 /// Runs `stages` back and forth between two buffers, starting from `even`.
 #[cube]
+#[allow(clippy::needless_range_loop)] // A kernel unrolls only ranges.
 fn through(
     even: &mut [f32],
     odd: &mut [f32],

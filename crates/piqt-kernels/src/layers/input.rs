@@ -10,6 +10,7 @@ use crate::cpu::{self, Kernel, Kind, Source};
 use crate::op::Op;
 
 /// A batch of maps, `[batch, height, width, channels]`.
+#[allow(clippy::large_enum_variant)] // It is only ever an argument.
 pub enum Input<'a> {
     Pixels(&'a Pixels),
     Maps(Tensor<4>),

@@ -16,7 +16,7 @@ pub(super) struct HostPixels {
 #[derive(Clone, Debug)]
 enum Storage {
     Host(HostPixels),
-    Unpacked(Tensor<4>),
+    Unpacked(Box<Tensor<4>>),
 }
 
 /// A batch of images, `[batch, height, width, channels]`, that a network reads as `byte / 255`.
@@ -38,7 +38,7 @@ impl Pixels {
             (&device.clone().without_autodiff(), DType::I32),
         );
         let words = words.try_into_primitive::<Cube>().expect("every device but the CPU is a CubeCL one");
-        Self(Storage::Unpacked(Tensor::from_primitive::<Cube>(gpu::unpack_bytes(words, shape))))
+        Self(Storage::Unpacked(Box::new(Tensor::from_primitive::<Cube>(gpu::unpack_bytes(words, shape)))))
     }
 
     pub fn floats(&self) -> Tensor<4> {
@@ -47,7 +47,7 @@ impl Pixels {
                 let values = bytes.iter().map(|&byte| f32::from(byte) / 255.0).collect();
                 Tensor::from_data(TensorData::new(values, *shape), &Device::flex())
             }
-            Storage::Unpacked(tensor) => tensor.clone(),
+            Storage::Unpacked(tensor) => Tensor::clone(tensor),
         }
     }
 
