@@ -116,6 +116,7 @@ impl Workload {
                 rewards: vec![0.0, f32::from(success)],
                 ending: if success { Ending::Terminated } else { Ending::Truncated },
                 success,
+                scripted: true,
             });
         }
         let sample = replay.sample(rows, self.config.replay.success_share, rng);

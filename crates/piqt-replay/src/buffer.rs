@@ -16,7 +16,7 @@ pub struct Transition<'a> {
 
 pub struct Sample<'a> {
     pub transitions: Vec<Transition<'a>>,
-    /// This many, at the front, were drawn from successful episodes alone.
+    /// This many, at the front, were drawn from the explorer's successes alone.
     pub successes: usize,
 }
 
@@ -65,13 +65,13 @@ impl Replay {
         assert!(episode.steps() > 0);
         let episode = Arc::new(episode);
         self.bytes += episode.bytes();
-        if episode.success {
+        if episode.is_example() {
             self.successes.push(episode.clone());
         }
         self.all.push(episode);
         while self.bytes > self.budget && self.all.0.len() > 1 {
             let (_, oldest) = self.all.0.pop_front().expect("there are two or more");
-            if oldest.success {
+            if oldest.is_example() {
                 self.successes.0.pop_front();
             }
             self.bytes -= oldest.bytes();
@@ -79,8 +79,8 @@ impl Replay {
         }
     }
 
-    /// Draws `count` transitions with replacement: `success_share` of them from successful
-    /// episodes if there are any, and the rest from all.
+    /// Draws `count` transitions with replacement: `success_share` of them from the explorer's
+    /// successes if there are any, and the rest from all.
     pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_> {
         let successes =
             if self.successes.0.is_empty() { 0 } else { (count as f64 * success_share).round() as usize };
@@ -120,6 +120,7 @@ pub(crate) mod tests {
             rewards: vec![0.0; steps],
             ending: Ending::Truncated,
             success,
+            scripted: task.is_multiple_of(2),
         }
     }
 
@@ -132,7 +133,7 @@ pub(crate) mod tests {
             assert!(replay.bytes() <= 50_000);
             let sample = replay.sample(16, 0.5, &mut rng);
             assert!(sample.transitions.iter().all(|t| replay.numbers().contains(&(t.episode.task as u64))));
-            assert!(sample.transitions[..sample.successes].iter().all(|t| t.episode.success));
+            assert!(sample.transitions[..sample.successes].iter().all(|t| t.episode.task % 6 == 0));
         }
         assert!(replay.bytes() > 40_000);
         assert_eq!(replay.episode(199).task, 199);

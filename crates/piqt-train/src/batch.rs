@@ -20,7 +20,7 @@ pub struct Batch {
     pub continues: Vec<f32>,
     /// The discounted reward that each episode went on to collect.
     pub returns: Vec<f32>,
-    /// For each of the first rows, which come from successful episodes: the action taken, then its rivals.
+    /// For each of the first rows, which are the explorer's successes: the action taken, then its rivals.
     pub ranked: Vec<f32>,
 }
 

@@ -93,7 +93,7 @@ pub struct LearnerConfig {
 #[serde(deny_unknown_fields)]
 pub struct ReplayConfig {
     pub memory_mb: usize,
-    /// The share of each batch that is drawn from successful episodes alone.
+    /// The share of each batch that is drawn from the explorer's successes alone.
     pub success_share: f64,
 }
 
@@ -102,6 +102,8 @@ pub struct ReplayConfig {
 pub struct CollectConfig {
     /// Episodes from the scripted explorer before learning starts.
     pub scripted_episodes: u64,
+    /// The share of later episodes that the explorer plays.
+    pub scripted_share: f64,
     /// Environment steps for each gradient step after that; zero learns from the first data alone.
     pub ratio: f64,
     /// Gradient steps in a round. Collectors get new weights once a round.
@@ -182,6 +184,7 @@ impl Config {
             replay.memory_mb in 1..=1 << 24,
             replay.success_share in 0.0..=1.0,
             collect.scripted_episodes in 1..=100_000_000,
+            collect.scripted_share in 0.0..=1.0,
             collect.ratio in 0.0..=10_000.0,
             collect.round_steps in 1..=100_000,
             collect.epsilon in 0.0..=1.0,

@@ -25,12 +25,14 @@ pub enum Behaviour<'a> {
         epsilon: f64,
         /// The most Gaussian noise; each episode draws its level from zero to this.
         noise: f64,
+        /// The chance that the explorer plays an episode instead.
+        scripted_share: f64,
     },
 }
 
 impl<'a> Behaviour<'a> {
     pub fn greedy(snapshot: &'a Snapshot, device: &'a Device) -> Self {
-        Self::Learned { snapshot, device, epsilon: 0.0, noise: 0.0 }
+        Self::Learned { snapshot, device, epsilon: 0.0, noise: 0.0, scripted_share: 0.0 }
     }
 }
 
@@ -63,12 +65,18 @@ impl<'a> Worker<'a> {
         if let Some(policy) = &mut self.policy {
             policy.reset(&context, &first);
         }
+        let behaviour = match self.behaviour {
+            Behaviour::Learned { scripted_share, .. } if rng.random_bool(scripted_share) => {
+                Behaviour::Scripted
+            }
+            behaviour => behaviour,
+        };
         let level = rng.random::<f64>();
         let (mut observations, mut actions, mut rewards) = (vec![first], Vec::new(), Vec::new());
         loop {
             let observation = &observations[actions.len()];
             let bounds = &observation.bounds;
-            let chosen = match (self.behaviour, &self.policy) {
+            let chosen = match (behaviour, &self.policy) {
                 (Behaviour::Scripted, _) => self.env.scripted_action(),
                 (Behaviour::Learned { epsilon, noise, .. }, Some(policy)) if !rng.random_bool(epsilon) => {
                     let mut decision = policy.act(observation, rng.next_u64())?;
@@ -94,6 +102,7 @@ impl<'a> Worker<'a> {
                     rewards,
                     ending,
                     success: step.success,
+                    scripted: matches!(behaviour, Behaviour::Scripted),
                 });
             }
         }

@@ -41,9 +41,9 @@ pub struct Counters {
 /// What happened in a round.
 #[derive(Default)]
 pub struct Round {
-    /// Whether the explorer, not the policy, played.
+    /// Whether learning has yet to start, so that the explorer played alone.
     pub scripted: bool,
-    /// Whether each episode succeeded.
+    /// Whether each of the explorer's episodes succeeded, or once learning has started each of the policy's.
     pub successes: Vec<bool>,
     /// Episodes dropped because the simulation broke down.
     pub diverged: usize,
@@ -126,6 +126,7 @@ impl Trainer {
             device: &self.acting_device,
             epsilon: collect.epsilon,
             noise: collect.noise,
+            scripted_share: collect.scripted_share,
         };
         let (config, replay, preprocessor) = (&self.config, &self.replay, &self.architecture.preprocessor);
         let sample = |rng: &mut _| {
@@ -149,7 +150,7 @@ impl Trainer {
             self.counters.episodes += 1;
             self.counters.env_steps += episode.steps() as u64;
             self.limiter.record(episode.steps(), !scripted);
-            round.successes.push(episode.success);
+            round.successes.extend((episode.scripted == scripted).then_some(episode.success));
             if episode.ending == Ending::Diverged {
                 round.diverged += 1;
             } else {
