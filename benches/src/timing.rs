@@ -41,6 +41,7 @@ pub(crate) fn wait_for_quiet() {
 pub(crate) fn peak_gflops(device: &Device) -> Result<f64> {
     let (mut count, size) = (0, 1024_usize);
     let ms = if is_cpu(device) {
+        wait_for_quiet();
         median_ms(device, 0.3, || count = rayon::broadcast(|_| multiply_add_burst(4_000_000)).iter().sum())?
     } else {
         let square = Tensor::<2>::ones([size, size], device);
