@@ -101,16 +101,20 @@ impl Workload {
                 Observation {
                     image,
                     state: uniform(spec.state_dim, rng),
+                    gripper: spec.locates_gripper.then(|| rng.random()),
                     bounds: bounds(spec.action_dim, rng),
                 }
             };
             replay.push(Episode {
                 task: 0,
+                skill: String::new(),
                 observations: (0..3).map(&mut observation).collect(),
                 context: Context {
-                    markers: (0..spec.marker_roles)
+                    markers: (0..spec.markers)
                         .map(|role| Marker { role, x: rng.random(), y: rng.random() })
                         .collect(),
+                    sentence: String::new(),
+                    embedding: uniform(spec.embedding_dim, rng),
                 },
                 actions: vec![uniform(spec.action_dim, rng), uniform(spec.action_dim, rng)],
                 rewards: vec![0.0, f32::from(success)],

@@ -18,12 +18,19 @@ pub trait Game: Default + Send + 'static {
     const ACTIONS: usize;
     const MARKERS: usize;
     const MAX_STEPS: usize;
+    /// The size of a sentence's embedding.
+    const WORDS: usize = 0;
 
     fn start(&mut self, seed: u64) -> Context;
     /// Whether the action won.
     fn play(&mut self, action: &[f32]) -> bool;
     /// The centre of each dot in the picture, from 0 to 1 across and down.
     fn dots(&self) -> Vec<[f32; 2]>;
+
+    /// Whether the simulation has broken down.
+    fn is_broken(&self) -> bool {
+        false
+    }
 
     fn observe(&self) -> Observation {
         let mut image = vec![0; IMAGE.bytes()];
@@ -34,7 +41,7 @@ pub trait Game: Default + Send + 'static {
             }
         }
         // The state says nothing, so all must be learned from pixels.
-        Observation { image, state: vec![0.0], bounds: Bounds::full(Self::ACTIONS) }
+        Observation { image, state: vec![0.0], gripper: None, bounds: Bounds::full(Self::ACTIONS) }
     }
 }
 
@@ -79,7 +86,7 @@ impl Game for Pointing {
     fn start(&mut self, seed: u64) -> Context {
         let mut rng = stream(seed);
         self.0 = [(); 2].map(|()| [(); 2].map(|()| rng.random_range(0.1..0.9)));
-        Context { markers: vec![Marker { role: 0, x: self.0[0][0], y: self.0[0][1] }] }
+        Context { markers: vec![Marker { role: 0, x: self.0[0][0], y: self.0[0][1] }], ..Context::default() }
     }
 
     fn play(&mut self, action: &[f32]) -> bool {
@@ -88,6 +95,58 @@ impl Game for Pointing {
 
     fn dots(&self) -> Vec<[f32; 2]> {
         self.0.into()
+    }
+}
+
+/// Point at the left or the right dot, as a one-hot sentence says.
+#[derive(Default)]
+pub struct Naming(Pointing);
+
+impl Game for Naming {
+    const ACTIONS: usize = 2;
+    const MARKERS: usize = 0;
+    const MAX_STEPS: usize = 1;
+    const WORDS: usize = 2;
+
+    fn start(&mut self, seed: u64) -> Context {
+        let mut rng = stream(seed);
+        let right = rng.random_bool(0.5);
+        self.0.0 = [right, !right].map(|right| [if right { 0.8 } else { 0.2 }, rng.random_range(0.1..0.9)]);
+        Context { embedding: vec![f32::from(right), f32::from(!right)], ..Context::default() }
+    }
+
+    fn play(&mut self, action: &[f32]) -> bool {
+        self.0.play(action)
+    }
+
+    fn dots(&self) -> Vec<[f32; 2]> {
+        self.0.dots()
+    }
+}
+
+/// A corridor whose simulation breaks down in the middle cell.
+#[derive(Default)]
+pub struct Brittle(Corridor);
+
+impl Game for Brittle {
+    const ACTIONS: usize = 1;
+    const MARKERS: usize = 0;
+    const MAX_STEPS: usize = 2;
+
+    fn start(&mut self, seed: u64) -> Context {
+        self.0.start(seed)
+    }
+
+    fn play(&mut self, action: &[f32]) -> bool {
+        self.0.play(action)
+    }
+
+    fn dots(&self) -> Vec<[f32; 2]> {
+        self.0.dots()
+    }
+
+    fn is_broken(&self) -> bool {
+        self.0.0 == 1
     }
 }
 
@@ -115,7 +174,9 @@ impl<G: Game> Env for World<G> {
     fn step(&mut self, action: &[f32]) -> Result<Step> {
         self.steps += 1;
         let success = self.game.play(action);
-        let ending = if success {
+        let ending = if self.game.is_broken() {
+            Some(Ending::Diverged)
+        } else if success {
             Some(Ending::Terminated)
         } else {
             (self.steps == G::MAX_STEPS).then_some(Ending::Truncated)
@@ -126,7 +187,7 @@ impl<G: Game> Env for World<G> {
 
 pub fn trainer<G: Game>(config: Config) -> Trainer {
     let make = || {
-        let spec = Spec { image: IMAGE, state_dim: 1, action_dim: G::ACTIONS, marker_roles: G::MARKERS };
+        let spec = Spec { image: IMAGE, state_dim: 1, action_dim: G::ACTIONS, markers: G::MARKERS, marker_roles: G::MARKERS, embedding_dim: G::WORDS, locates_gripper: false };
         let tasks = [Task { instruction: "win".into(), skill: "play".into(), split: Split::Train }];
         Ok(Box::new(World { game: G::default(), steps: 0, spec, tasks }) as Box<dyn Env>)
     };

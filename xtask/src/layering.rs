@@ -23,6 +23,7 @@ fn crates_depend_only_on_those_below_them() {
         ("piqt-core", &[][..]),
         ("piqt-sim", &["piqt-core"]),
         ("piqt-replay", &["piqt-core"]),
+        ("piqt-text", &["piqt-core"]),
         ("piqt-kernels", &[]),
         ("piqt-algo", &[]),
         ("piqt-model", &["piqt-core", "piqt-kernels"]),

@@ -25,6 +25,8 @@ pub enum Command {
     Watch(WatchArgs),
     /// List an experiment's tasks
     Tasks(TasksArgs),
+    /// Embed sentences with the frozen encoder
+    Embed(EmbedArgs),
     /// Time the search, the learner's step or the simulator
     Bench(BenchArgs),
     /// Check the tuned kernels against the reference on this machine
@@ -43,8 +45,15 @@ pub enum DeviceArg {
 }
 
 #[derive(Args)]
+pub struct EncoderArg {
+    /// A folder with all-MiniLM-L6-v2, for sentences that are not built in [default: from the Hugging Face hub]
+    #[arg(long = "encoder", value_name = "FOLDER")]
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct TrainArgs {
-    /// The world and its tasks [default: saycan-pick]
+    /// saycan-297 (the default), saycan-pick, saycan-knock, saycan-move, instance-grasping, six-objects, or your own FILE.toml
     #[arg(long, value_name = "NAME")]
     pub experiment: Option<String>,
     /// laptop, paper or debug [default: laptop]
@@ -79,6 +88,8 @@ pub struct TrainArgs {
     /// Go on from a run's checkpoint, with its settings
     #[arg(long, value_name = "RUN", conflicts_with_all = ["experiment", "preset", "config", "set", "seed", "init", "out"])]
     pub resume: Option<PathBuf>,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -103,9 +114,10 @@ pub struct PlayerArgs {
     /// A built-in policy, in place of a run
     #[arg(long)]
     pub policy: Option<BuiltIn>,
-    /// [default: the one that the run trained on, else saycan-pick]
+    /// A name or a FILE.toml [default: the one that the run trained on, else saycan-297]
     #[arg(long, value_name = "NAME")]
     pub experiment: Option<String>,
+    /// Held-out tasks, or where there are none, held-out wordings
     #[arg(long, default_value = "train")]
     pub split: SplitArg,
     /// Override an env.* or cem.* setting, such as env.marked=distractor
@@ -116,6 +128,8 @@ pub struct PlayerArgs {
     pub seed: u64,
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
 }
 
 #[derive(Args)]
@@ -133,7 +147,7 @@ pub struct EvalArgs {
 pub struct WatchArgs {
     #[command(flatten)]
     pub player: PlayerArgs,
-    /// One of the instructions that `piqt tasks` lists [default: drawn from the split]
+    /// An instruction that `piqt tasks` lists or, for a policy that is told by language, any sentence [default: drawn from the split]
     #[arg(long, value_name = "TEXT")]
     pub task: Option<String>,
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=1000))]
@@ -144,11 +158,24 @@ pub struct WatchArgs {
 
 #[derive(Args)]
 pub struct TasksArgs {
+    /// A name or a FILE.toml
     #[arg(long, value_name = "NAME", default_value = piqt_sim::EXPERIMENTS[0])]
     pub experiment: String,
     /// Print the list as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct EmbedArgs {
+    /// Their embeddings are printed as JSON, a list each
+    #[arg(value_name = "SENTENCE", required_unless_present = "out", conflicts_with = "out")]
+    pub sentences: Vec<String>,
+    /// Write the table of every built-in sentence, as it ships in assets/
+    #[arg(long, value_name = "FILE.safetensors")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

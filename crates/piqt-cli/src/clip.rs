@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use std::path::Path;
 
 use anyhow::Result;
-use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_8X13};
+use embedded_graphics::mono_font::MonoTextStyle;
+use embedded_graphics::mono_font::iso_8859_1::{FONT_6X13, FONT_8X13};
 use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::Rectangle;
@@ -23,7 +24,10 @@ const SIDE: usize = 320;
 const CAPTION: u32 = 40;
 const STEP_MS: u32 = 400;
 const LAST_FRAME_MS: u32 = 1200;
-const MARKER: [f32; 3] = [255.0, 0.0, 255.0];
+/// For the target, and for its destination.
+const MARKERS: [[f32; 3]; 2] = [[255.0, 0.0, 255.0], [0.0, 255.0, 255.0]];
+/// A marker's side, as a share of the picture's height.
+const MARKER_SIZE: f32 = 0.05;
 const GOOD: Rgb888 = Rgb888::new(90, 220, 120);
 const BAD: Rgb888 = Rgb888::new(255, 110, 100);
 
@@ -39,11 +43,6 @@ pub fn record(
     let (mut large, [height, width]) = (world.clone(), world.config.image);
     large.config.image = [height, width].map(|side| (side * SIDE / height.max(width)).max(16));
     let (mut worker, mut camera) = (Worker::new(&*world.factory(), behaviour)?, large.make()?);
-    let marker_size = if let Behaviour::Learned { snapshot, .. } = behaviour {
-        snapshot.info.model.marker_size
-    } else {
-        0.05
-    };
     let (shape, mut successes) = (camera.spec().image, 0);
     write_atomically(path, |out| {
         let mut gif = GifEncoder::new_with_speed(out, 15);
@@ -52,10 +51,11 @@ pub fn record(
             let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
             successes += usize::from(episode.success);
             let (context, mut observation) = camera.reset(episode.task, worker.scene)?;
+            let told = if context.sentence.is_empty() { &world.experiment.tasks[episode.task].instruction } else { &context.sentence };
             for step in 0..=episode.steps() {
                 let mut canvas = Canvas::new(&observation.image, shape);
-                canvas.mark(&context, shape, marker_size as f32);
-                canvas.caption(0, &camera.tasks()[episode.task].instruction, Rgb888::WHITE);
+                canvas.mark(&context, shape);
+                canvas.caption(0, told, Rgb888::WHITE);
                 let mut delay = STEP_MS;
                 if let Some(action) = episode.actions.get(step) {
                     canvas.status(step, worker.values.get(step).copied());
@@ -86,16 +86,16 @@ impl Canvas {
         }))
     }
 
-    /// The overlay's squares, see-through so that the target shows.
-    fn mark(&mut self, context: &Context, ImageShape { height, width, .. }: ImageShape, size: f32) {
-        for marker in &context.markers {
+    /// The markers, see-through so that the target shows.
+    fn mark(&mut self, context: &Context, ImageShape { height, width, .. }: ImageShape) {
+        for (marker, colour) in context.markers.iter().zip(MARKERS) {
             let square = Square {
                 x: marker.x * width as f32,
                 y: marker.y * height as f32,
-                side: size * height as f32,
+                side: MARKER_SIZE * height as f32,
             };
             for (row, column, covered) in square.pixels(height, width) {
-                for (value, marker) in self.0[(column as u32, row as u32)].0.iter_mut().zip(MARKER) {
+                for (value, marker) in self.0[(column as u32, row as u32)].0.iter_mut().zip(colour) {
                     *value = (f32::from(*value) + 0.5 * covered * (marker - f32::from(*value))) as u8;
                 }
             }
@@ -108,7 +108,8 @@ impl Canvas {
 
     fn caption(&mut self, line: i32, text: &str, colour: Rgb888) {
         let corner = Point::new(8, self.line_top(line));
-        let Ok(_) = Text::with_baseline(text, corner, MonoTextStyle::new(&FONT_8X13, colour), Baseline::Top)
+        let font = if 8 * (text.chars().count() + 2) <= SIDE { &FONT_8X13 } else { &FONT_6X13 };
+        let Ok(_) = Text::with_baseline(text, corner, MonoTextStyle::new(font, colour), Baseline::Top)
             .draw(self);
     }
 

@@ -10,6 +10,8 @@ use piqt_train::Config;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
+use crate::world;
+
 const PRESETS: [(&str, &str); 3] = [
     ("laptop", include_str!("../../../assets/presets/laptop.toml")),
     ("paper", include_str!("../../../assets/presets/paper.toml")),
@@ -22,7 +24,11 @@ pub fn read_file(path: &Path) -> Result<Table> {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 1 MB");
-        Ok(str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?)
+        let mut table: Table = str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?;
+        if let Some(Value::String(name)) = table.get_mut("experiment") {
+            *name = world::named_in(path, name);
+        }
+        Ok(table)
     };
     read().with_context(|| format!("cannot read the configuration {}", path.display()))
 }
@@ -78,8 +84,7 @@ pub fn resolve(user: Table) -> Result<Config> {
         env: SimConfig,
     }
     let Section { env } = parse(table.clone())?;
-    // Through text, so that an f32 is stored as it was typed.
-    let config = Config { env: serde_json::from_str(&serde_json::to_string(&env)?)?, ..parse(table)? };
+    let config = Config { env: world::stored(&env)?, ..parse(table)? };
     config.validate()?;
     Ok(config)
 }

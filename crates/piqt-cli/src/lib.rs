@@ -44,6 +44,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Eval(args) => commands::eval(args)?,
         Command::Watch(args) => commands::watch(args)?,
         Command::Tasks(args) => commands::tasks(args)?,
+        Command::Embed(args) => commands::embed(args)?,
         Command::Bench(args) => commands::bench(args)?,
         Command::Doctor(args) => return commands::doctor(args),
     }

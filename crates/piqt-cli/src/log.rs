@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use piqt_train::files::write_atomically;
-use piqt_train::{Counters, Round};
+use piqt_train::{Counters, Evaluation, Round};
 use serde::{Deserialize, Serialize};
 
 use crate::tensorboard;
@@ -27,7 +27,7 @@ pub struct Log {
     /// When the run would have started had it never paused, in Unix seconds.
     origin: f64,
     /// Each value's sum and count since the last line.
-    pending: BTreeMap<&'static str, (f64, f64)>,
+    pending: BTreeMap<String, (f64, f64)>,
     last: Counters,
 }
 
@@ -85,17 +85,22 @@ impl Log {
     }
 
     /// Adds to the mean that the next line reports under `name`.
-    pub fn add(&mut self, name: &'static str, value: f64) {
-        let (sum, count) = self.pending.entry(name).or_default();
+    pub fn add(&mut self, name: &str, value: f64) {
+        let (sum, count) = self.pending.entry(name.into()).or_default();
         (*sum, *count) = (*sum + value, *count + 1.0);
     }
 
     pub fn add_round(&mut self, round: &Round) {
-        for (index, &success) in round.successes.iter().enumerate() {
+        for &success in &round.successes {
             self.add(if round.scripted { "scripted_success" } else { "success" }, success.into());
-            self.add("diverged", (index < round.diverged).into());
         }
+        (0..round.episodes).for_each(|index| self.add("diverged", (index < round.diverged.len()).into()));
         round.losses.iter().for_each(|&(name, value)| self.add(name, value));
+    }
+
+    pub fn add_evaluation(&mut self, evaluation: &Evaluation) {
+        self.add("eval_success", evaluation.success);
+        evaluation.by_skill.iter().for_each(|(skill, &rate)| self.add(&format!("eval_success/{skill}"), rate));
     }
 
     /// Writes the means since the last line.
@@ -108,7 +113,7 @@ impl Log {
         }
         let values = std::mem::take(&mut self.pending)
             .into_iter()
-            .map(|(name, (sum, count))| (name.into(), sum / count));
+            .map(|(name, (sum, count))| (name, sum / count));
         let line = Line { counters, values: values.collect() };
         line.write_json(&mut self.metrics).context("cannot write metrics.jsonl")?;
         line.write_event(&mut self.events, self.origin).context("cannot write the TensorBoard events")?;

@@ -1,14 +1,16 @@
 //! A run's folder, held by one process at a time.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use piqt_sim::Experiment;
 use piqt_train::files::write_atomically;
 use piqt_train::{Config, Snapshot, Trainer};
 
-use crate::config;
+use crate::{config, world};
 
 const CONFIG: &str = "config.toml";
 const POLICY: &str = "policy.safetensors";
@@ -20,8 +22,8 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
-    pub fn create(out: Option<&Path>, config: &Config) -> Result<Self> {
-        let path = out.map_or_else(|| next_free(&config.experiment), |out| Ok(out.into()))?;
+    pub fn create(out: Option<&Path>, config: &Config, experiment: &Experiment) -> Result<Self> {
+        let path = out.map_or_else(|| next_free(Path::new(&config.experiment).file_stem().unwrap_or_default()), |out| Ok(out.into()))?;
         fs::create_dir_all(&path)
             .with_context(|| format!("cannot create the run folder {}", path.display()))?;
         ensure!(
@@ -30,6 +32,11 @@ impl RunFolder {
             path.display()
         );
         let folder = Self::lock(path)?;
+        for (copy, (_, bytes)) in copies(experiment).iter().zip(&experiment.files) {
+            let copy = folder.path.join(copy);
+            fs::create_dir_all(copy.parent().expect("it is in a folder"))?;
+            write_atomically(&copy, |out| Ok(out.write_all(bytes)?))?;
+        }
         write_atomically(&folder.path.join(CONFIG), |out| {
             Ok(out.write_all(toml::to_string(config)?.as_bytes())?)
         })?;
@@ -71,12 +78,12 @@ impl RunFolder {
     }
 }
 
-fn next_free(experiment: &str) -> Result<PathBuf> {
+fn next_free(experiment: &OsStr) -> Result<PathBuf> {
     fs::create_dir_all("runs").context("cannot create the folder `runs` here; pass --out")?;
     let mut number = 0;
     loop {
         number += 1;
-        let path = Path::new("runs").join(format!("{experiment}-{number}"));
+        let path = Path::new("runs").join(format!("{}-{number}", experiment.display()));
         match fs::create_dir(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             made => return made.map(|()| path).context("cannot create a folder in `runs`; pass --out"),
@@ -84,7 +91,29 @@ fn next_free(experiment: &str) -> Result<PathBuf> {
     }
 }
 
+/// Where in a run each of a user's experiment's files is copied, so that later edits leave the run as
+/// it was. They keep their places relative to one another.
+pub fn copies(experiment: &Experiment) -> Vec<String> {
+    let plain = |path: &Path| {
+        path.components().fold(Vec::new(), |mut names, component| {
+            match component {
+                Component::Normal(name) => names.push(name.to_string_lossy().into_owned()),
+                Component::ParentDir => drop(names.pop()),
+                _ => {}
+            }
+            names
+        })
+    };
+    let paths: Vec<_> = experiment.files.iter().map(|(path, _)| plain(path)).collect();
+    let shared = |depth: &usize| paths.iter().all(|path| path.len() > depth + 1 && path[*depth] == paths[0][*depth]);
+    let depth = (0..paths.first().map_or(0, Vec::len)).take_while(shared).count();
+    paths.iter().map(|path| format!("experiment/{}", path[depth..].join("/"))).collect()
+}
+
 /// The policy of a run folder, or a policy file itself.
 pub fn load_policy(path: &Path) -> Result<Snapshot> {
-    Snapshot::load(&if path.is_dir() { path.join(POLICY) } else { path.into() })
+    let path = if path.is_dir() { path.join(POLICY) } else { path.into() };
+    let mut snapshot = Snapshot::load(&path)?;
+    snapshot.info.experiment = world::named_in(&path, &snapshot.info.experiment);
+    Ok(snapshot)
 }

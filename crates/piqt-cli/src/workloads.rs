@@ -5,11 +5,11 @@ use piqt_bench::{OTHER_NETWORKS, Workload};
 use piqt_train::Config;
 
 use crate::config;
-use crate::world::World;
+use crate::world::{self, World};
 
 pub fn of_config(name: &str, config: Config) -> Result<Workload> {
-    let env = World::new(&config.experiment, &config.env)?.make()?;
-    Workload::new(name, config, env.spec())
+    let spec = World::new(&config.experiment, world::settings(&config.env)?, None)?.spec()?;
+    Workload::new(name, config, &spec)
 }
 
 pub fn of_preset(name: &str) -> Result<Workload> {

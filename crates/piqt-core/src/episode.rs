@@ -9,6 +9,8 @@ use crate::{Context, Ending, Observation};
 pub struct Episode {
     /// An index into the environment's tasks.
     pub task: usize,
+    /// The task's skill, by which replay balances its batches.
+    pub skill: String,
     pub context: Context,
     pub observations: Vec<Observation>,
     pub actions: Vec<Vec<f32>>,
@@ -47,6 +49,7 @@ impl Episode {
         };
         let action = |a: &Vec<f32>| size_of::<Vec<f32>>() + 4 * (a.len() + 1);
         size_of::<Self>()
+            + 4 * self.context.embedding.len()
             + self.observations.iter().map(observation).sum::<usize>()
             + self.actions.iter().map(action).sum::<usize>()
     }

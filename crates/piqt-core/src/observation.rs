@@ -23,8 +23,14 @@ pub struct Spec {
     pub state_dim: usize,
     /// Every action value lies in [-1, 1]; the environment scales it to its own units.
     pub action_dim: usize,
+    /// The most markers that a task has.
+    pub markers: usize,
     /// How many kinds of marker the tasks use, such as "pick this" and "put it near this".
     pub marker_roles: usize,
+    /// The size of a sentence's embedding; zero if no sentence tells the task.
+    pub embedding_dim: usize,
+    /// Whether observations say where in the image the gripper is.
+    pub locates_gripper: bool,
 }
 
 /// The actions that are safe in one state: a box inside [-1, 1].
@@ -54,6 +60,9 @@ pub struct Observation {
     pub image: Vec<u8>,
     /// Arm and gripper state, scaled to about unit range.
     pub state: Vec<f32>,
+    /// Where the fingertips are in the image, measured like a [`Marker`]. A robot with a calibrated
+    /// camera knows this from its joints.
+    pub gripper: Option<[f32; 2]>,
     pub bounds: Bounds,
 }
 
@@ -71,5 +80,10 @@ pub struct Marker {
 /// What tells the policy its task. It is fixed at the start of the episode.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Context {
+    /// The target's comes first.
     pub markers: Vec<Marker>,
+    /// Empty unless the task is told by language.
+    pub sentence: String,
+    /// The sentence as a frozen encoder embeds it, of unit length.
+    pub embedding: Vec<f32>,
 }

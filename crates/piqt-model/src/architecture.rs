@@ -32,12 +32,21 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug)]
+pub struct Language {
+    pub tower: Plan,
+    /// From the tower's output to the image tower's gates, or without those to the merge.
+    pub outlet: Plan,
+}
+
+#[derive(Clone, Debug)]
 pub struct Architecture {
     pub config: ModelConfig,
     pub spec: Spec,
     pub preprocessor: Preprocessor,
-    /// The image tower, then if the environment has markers the context tower and any close-up tower.
+    /// The image tower, then any context tower and any close-up tower.
     pub towers: Vec<Plan>,
+    /// Present if a sentence tells the task.
+    pub language: Option<Language>,
     pub neck: Plan,
     pub action: Plan,
     pub head: Plan,
@@ -54,6 +63,7 @@ impl Architecture {
         in_range("model.batch_norm_decay", config.batch_norm_decay, 0.0..=1.0)?;
         in_range("model.norm_epsilon", config.norm_epsilon, 1e-12..=1.0)?;
         in_range("the environment's action size", spec.action_dim, 1..=64)?;
+        in_range("the length of model.closeups", config.closeups.len(), 0..=3)?;
         let preprocessor = Preprocessor::new(config, spec)?;
         let mut towers = vec![Plan::new("image_tower", preprocessor.image(), &config.image_tower)?];
         let mut joined = towers[0].output;
@@ -73,7 +83,14 @@ impl Architecture {
             joined.channels += channels;
             towers.push(tower);
         }
-        let neck = Plan::new("neck", joined, &config.neck)?;
+        let sentence = (spec.embedding_dim > 0)
+            .then(|| Plan::new("sentence_tower", Map::vector(spec.embedding_dim), &config.sentence_tower))
+            .transpose()?;
+        let gate = Some(config.sentence_gate).filter(|&layers| layers > 0 && sentence.is_some());
+        let vectors = preprocessor.marker_values()
+            + if config.state_in_neck { spec.state_dim } else { 0 }
+            + gate.and(sentence.as_ref()).map_or(0, |tower| tower.output.channels);
+        let neck = Plan::new("neck", Map { channels: joined.channels + vectors, ..joined }, &config.neck)?;
         let head = Plan::new("head", neck.output, &config.head)?;
         let mlp = |key, input, hidden: &[usize], output| {
             let dense =
@@ -81,8 +98,16 @@ impl Architecture {
             let last = LayerConfig { norm: None, relu: Some(false), ..dense(output) };
             Plan::new(key, input, &hidden.iter().copied().map(dense).chain([last]).collect::<Vec<_>>())
         };
+        let language = |tower: Plan| {
+            let steered = match gate {
+                None => neck.output,
+                Some(layers) => towers[0].after(in_range("model.sentence_gate", layers, 1..=towers[0].layers.len())?),
+            };
+            anyhow::Ok(Language { outlet: mlp("sentence_tower", tower.output, &[], steered.channels)?, tower })
+        };
         let (given, shared) = (Map::vector(spec.state_dim + spec.action_dim), head.output.values());
         let architecture = Self {
+            language: sentence.map(language).transpose()?,
             action: mlp("action_mlp", given, &config.action_mlp, neck.output.channels)?,
             q: mlp("q_mlp", head.output, &config.q_mlp, 1)?,
             past: mlp("ceb_mlp", Map::vector(shared), &config.ceb_mlp, config.ceb_dim)?,
@@ -102,13 +127,19 @@ impl Architecture {
         Ok(architecture)
     }
 
+    /// What runs once a state.
+    fn encoder(&self) -> impl Iterator<Item = &Plan> {
+        let language = self.language.iter().flat_map(|language| [&language.tower, &language.outlet]);
+        self.towers.iter().chain(language).chain([&self.neck])
+    }
+
     pub fn plans(&self) -> impl Iterator<Item = &Plan> {
-        self.towers.iter().chain([&self.neck, &self.action, &self.head, &self.q, &self.past, &self.future])
+        self.encoder().chain([&self.action, &self.head, &self.q, &self.past, &self.future])
     }
 
     /// The multiply-adds of encoding one state and scoring `candidates` actions in it.
     pub fn multiply_adds(&self, candidates: usize) -> usize {
-        let once: usize = self.towers.iter().chain([&self.neck]).map(Plan::multiply_adds).sum();
+        let once: usize = self.encoder().map(Plan::multiply_adds).sum();
         once + candidates * [&self.action, &self.head, &self.q].map(Plan::multiply_adds).iter().sum::<usize>()
     }
 }
@@ -183,6 +214,11 @@ impl Plan {
             relu: relu.unwrap_or(activates),
         });
         Ok(())
+    }
+
+    /// The map that comes out of this many layers.
+    fn after(&self, layers: usize) -> Map {
+        self.layers.get(layers).map_or(self.output, |layer| layer.input)
     }
 
     fn weights(&self) -> usize {

@@ -14,10 +14,24 @@ pub enum Norm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overlay {
+    /// They are not drawn: the neck gets their coordinates and roles.
+    None,
     /// One plane, in which the shade gives the role.
     Grey,
     /// A plane for each role.
     Planes,
+}
+
+/// What a close-up is cut from, and round what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Closeup {
+    /// The first frame, round each marker.
+    First,
+    /// The current frame, round each marker.
+    Current,
+    /// The current frame, round the fingertips.
+    Gripper,
 }
 
 /// One of `conv`, `dense`, `pool` and `soft_argmax`, or with none of them a bare norm and ReLU.
@@ -47,14 +61,22 @@ pub struct ModelConfig {
     pub overlay: Overlay,
     /// A marker's side, as a share of the frame's height.
     pub marker_size: f64,
-    /// The side of the close-up round each marker, likewise; zero for none.
+    pub closeups: Vec<Closeup>,
+    /// A close-up's side, likewise.
     pub closeup_size: f64,
     /// On the current frame.
     pub image_tower: Vec<LayerConfig>,
     /// On the first frame and the overlay.
     pub context_tower: Vec<LayerConfig>,
-    /// On the first frame's close-ups, stacked by channel.
+    /// On the close-ups, one under another.
     pub closeup_tower: Vec<LayerConfig>,
+    /// Whether the state joins the towers' outputs, as well as the action.
+    pub state_in_neck: bool,
+    /// On the sentence's embedding. Its output is added at the merge.
+    pub sentence_tower: Vec<LayerConfig>,
+    /// Unless it is zero, the sentence scales each channel after this many layers of the image tower,
+    /// and joins the towers' outputs in place of the merge.
+    pub sentence_gate: usize,
     /// On the towers' concatenated outputs, up to the merge.
     pub neck: Vec<LayerConfig>,
     /// Hidden widths from the state and action to the merge.

@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 
 use burn::tensor::{Device, Tensor};
-use piqt_kernels::{Head, Kernels, Pixels};
+use piqt_kernels::{Head, Kernels};
 
 use crate::architecture::Architecture;
 use crate::network::QNetwork;
 use crate::stack::Pass;
+use crate::states::States;
 use crate::weights;
 
 /// It lives outside autodiff, so no gradient can reach it and no graph can leak from it. It is not
@@ -50,8 +51,8 @@ impl Frozen {
         &self.network
     }
 
-    pub fn encode(&self, images: &[Pixels]) -> Tensor<4> {
-        self.network.encode(images, &mut Pass::inference(Kernels::Tuned))
+    pub fn encode(&self, states: &States) -> Tensor<4> {
+        self.network.encode(states, &mut Pass::inference(Kernels::Tuned))
     }
 
     /// The representation and the logit of one action a state.

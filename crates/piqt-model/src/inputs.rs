@@ -1,77 +1,36 @@
-//! From observations to a network's input: cropping, the overlay, close-ups, and the upload.
-
-use std::sync::Arc;
+//! From observations to a network's input: cropping, the overlay, close-ups and the task's vectors.
 
 use anyhow::{Result, ensure};
-use burn::tensor::{Device, Tensor, TensorData};
 use piqt_core::{Context, ImageShape, Observation, Spec, Square};
-use piqt_kernels::{Map, Pixels};
+use piqt_kernels::Map;
 use rand::{Rng, RngExt};
 
-use crate::config::{ModelConfig, Overlay};
-
-/// A batch of equal images in host memory.
-#[derive(Clone)]
-pub struct HostImages {
-    pub bytes: Arc<Vec<u8>>,
-    pub map: Map,
-}
-
-impl HostImages {
-    pub fn upload(&self, device: &Device) -> Pixels {
-        Pixels::upload(self.bytes.clone(), self.map.batch(self.bytes.len() / self.map.values()), device)
-    }
-}
-
-/// A batch of observations in host memory, without their task context.
-#[derive(Clone)]
-pub struct HostStates {
-    pub images: HostImages,
-    /// A row each: the state, the lowest safe action and the highest.
-    pub state_and_bounds: Vec<f32>,
-}
-
-/// A batch of observations with their task context, on a device.
-pub struct States {
-    /// One batch a tower.
-    pub images: Vec<Pixels>,
-    /// `[batch, state_dim]`
-    pub state: Tensor<2>,
-    /// `[batch, state_dim + 2 * action_dim]`
-    pub state_and_bounds: Tensor<2>,
-}
-
-impl HostStates {
-    pub fn upload(&self, context: &[Pixels], spec: &Spec, device: &Device) -> States {
-        let state_and_bounds =
-            matrix(self.state_and_bounds.clone(), spec.state_dim + 2 * spec.action_dim, device);
-        States {
-            images: [self.images.upload(device)].into_iter().chain(context.iter().cloned()).collect(),
-            state: state_and_bounds.clone().narrow(1, 0, spec.state_dim),
-            state_and_bounds,
-        }
-    }
-}
-
-/// Uploads row-major `values` as a matrix with this many columns.
-pub fn matrix(values: Vec<f32>, columns: usize, device: &Device) -> Tensor<2> {
-    let rows = values.len() / columns;
-    Tensor::from_data(TensorData::new(values, [rows, columns]), device)
-}
+use crate::config::{Closeup, ModelConfig, Overlay};
+use crate::states::{HostImages, HostStates, HostTasks};
 
 /// A crop's first row and column in its frame.
 type Corner = [usize; 2];
 
+/// One step of an episode, as the network is to see it.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub now: &'a Observation,
+    pub first: &'a Observation,
+    pub context: &'a Context,
+    pub corner: Corner,
+}
+
 #[derive(Clone, Debug)]
 pub struct Preprocessor {
-    frame: ImageShape,
+    spec: Spec,
     crop: [usize; 2],
     overlay: Overlay,
-    roles: usize,
     /// In pixels.
     marker_side: f32,
     /// In pixels.
     closeup_side: usize,
+    /// Each close-up, with the index of its marker.
+    closeups: Vec<(Closeup, usize)>,
 }
 
 impl Preprocessor {
@@ -82,50 +41,58 @@ impl Preprocessor {
             (1..=height).contains(&crop[0]) && (1..=width).contains(&crop[1]),
             "model.crop is {crop:?}, but must fit in env.image, which is [{height}, {width}]"
         );
-        let marker_side = config.marker_size as f32 * height as f32;
-        let closeup_side = (config.closeup_size * height as f64).ceil() as usize;
+        let count = |kind| if kind == Closeup::Gripper { usize::from(spec.locates_gripper) } else { spec.markers };
         Ok(Self {
-            frame: spec.image,
+            spec: spec.clone(),
             crop,
-            overlay: config.overlay,
-            roles: spec.marker_roles,
-            marker_side,
-            closeup_side,
+            overlay: if spec.markers > 0 { config.overlay } else { Overlay::None },
+            marker_side: config.marker_size as f32 * height as f32,
+            closeup_side: (config.closeup_size * height as f64).ceil() as usize,
+            closeups: config.closeups.iter().flat_map(|&kind| (0..count(kind)).map(move |marker| (kind, marker))).collect(),
         })
     }
 
     /// The image tower's input.
     pub fn image(&self) -> Map {
-        Map::new([self.crop[0], self.crop[1], self.frame.channels])
+        Map::new([self.crop[0], self.crop[1], self.spec.image.channels])
     }
 
-    /// The context tower's input, if the environment has markers.
+    /// The context tower's input, if there is an overlay.
     pub fn context(&self) -> Option<Map> {
-        let planes = if self.overlay == Overlay::Grey { 1 } else { self.roles };
-        (self.roles > 0).then(|| Map { channels: self.frame.channels + planes, ..self.image() })
+        let planes = match self.overlay {
+            Overlay::None => return None,
+            Overlay::Grey => 1,
+            Overlay::Planes => self.spec.marker_roles,
+        };
+        Some(Map { channels: self.spec.image.channels + planes, ..self.image() })
     }
 
-    /// The close-up tower's input, if there is one.
+    /// The close-up tower's input, if there is one: the close-ups one under another.
     pub fn closeup(&self) -> Option<Map> {
-        let map = Map::new([self.closeup_side, self.closeup_side, self.roles * self.frame.channels]);
+        let map = Map::new([self.closeups.len() * self.closeup_side, self.closeup_side, self.spec.image.channels]);
         (map.values() > 0).then_some(map)
+    }
+
+    /// How many values describe the markers. An overlay takes their place.
+    pub fn marker_values(&self) -> usize {
+        if self.overlay == Overlay::None { 2 * self.spec.markers + self.spec.marker_roles } else { 0 }
     }
 
     /// The crop that a policy acts on.
     pub fn centre(&self) -> Corner {
-        [(self.frame.height - self.crop[0]) / 2, (self.frame.width - self.crop[1]) / 2]
+        [(self.spec.image.height - self.crop[0]) / 2, (self.spec.image.width - self.crop[1]) / 2]
     }
 
     /// A crop to train on.
     pub fn random_corner(&self, rng: &mut impl Rng) -> Corner {
         [
-            rng.random_range(0..=self.frame.height - self.crop[0]),
-            rng.random_range(0..=self.frame.width - self.crop[1]),
+            rng.random_range(0..=self.spec.image.height - self.crop[0]),
+            rng.random_range(0..=self.spec.image.width - self.crop[1]),
         ]
     }
 
     fn lines<'a>(&self, image: &'a [u8], [top, left]: Corner) -> impl Iterator<Item = &'a [u8]> {
-        let (ImageShape { width, channels, .. }, [tall, wide]) = (self.frame, self.crop);
+        let (ImageShape { width, channels, .. }, [tall, wide]) = (self.spec.image, self.crop);
         image
             .chunks_exact(width * channels)
             .skip(top)
@@ -133,63 +100,75 @@ impl Preprocessor {
             .map(move |line| &line[left * channels..][..wide * channels])
     }
 
-    pub fn states<'a>(
-        &self,
-        observations: impl ExactSizeIterator<Item = (&'a Observation, Corner)>,
-    ) -> HostStates {
-        let mut bytes = Vec::with_capacity(observations.len() * self.image().values());
+    pub fn states(&self, moments: &[Moment]) -> HostStates {
+        let mut bytes = Vec::with_capacity(moments.len() * self.image().values());
         let mut state_and_bounds = Vec::new();
-        for (Observation { image, state, bounds }, corner) in observations {
-            self.lines(image, corner).for_each(|line| bytes.extend_from_slice(line));
+        for Moment { now: Observation { image, state, bounds, .. }, corner, .. } in moments {
+            self.lines(image, *corner).for_each(|line| bytes.extend_from_slice(line));
             state_and_bounds.extend(state.iter().chain(&bounds.low).chain(&bounds.high));
         }
-        HostStates { images: HostImages { bytes: bytes.into(), map: self.image() }, state_and_bounds }
+        let images = HostImages { bytes: bytes.into(), map: self.image() };
+        HostStates { images, closeups: self.closeups(moments), state_and_bounds }
     }
 
-    /// What the towers after the first see of each episode's first observation and its markers.
-    pub fn contexts(&self, episodes: &[(&Observation, &Context, Corner)]) -> Vec<HostImages> {
-        self.overlays(episodes).into_iter().chain(self.closeups(episodes)).collect()
+    pub fn tasks(&self, moments: &[Moment]) -> HostTasks {
+        let width = self.marker_values();
+        let mut markers = vec![0.0; moments.len() * width];
+        for (moment, row) in moments.iter().zip(markers.chunks_exact_mut(width.max(1))) {
+            for (index, marker) in moment.context.markers.iter().enumerate() {
+                row[2 * index..][..2].copy_from_slice(&[2.0 * marker.x - 1.0, 2.0 * marker.y - 1.0]);
+                row[2 * self.spec.markers + marker.role] = 1.0;
+            }
+        }
+        // An embedding has unit length, and a network learns best from values of about unit size.
+        let scale = (self.spec.embedding_dim as f32).sqrt();
+        let embeddings = moments.iter().flat_map(|moment| &moment.context.embedding).map(|value| value * scale);
+        HostTasks { overlays: self.overlays(moments), markers, embeddings: embeddings.collect() }
     }
 
-    /// The frame round each marker, in its role's channels. Past the frame, its edge repeats.
-    fn closeups(&self, episodes: &[(&Observation, &Context, Corner)]) -> Option<HostImages> {
-        let (map, ImageShape { height, width, channels }) = (self.closeup()?, self.frame);
+    /// Past the frame they are black, and so are those of a marker that the task lacks.
+    fn closeups(&self, moments: &[Moment]) -> Option<HostImages> {
+        let (map, ImageShape { height, width, channels }) = (self.closeup()?, self.spec.image);
+        // The part of a close-up that is inside the frame, and where in the frame that starts.
         let window = |centre: f32, size: usize| {
-            let start = (centre * size as f32 - map.width as f32 / 2.0).round() as isize;
-            (0..map.width).map(move |i| i.saturating_add_signed(start).min(size - 1))
+            let (side, size) = (self.closeup_side as i32, size as i32);
+            let start = ((centre * size as f32 - side as f32 / 2.0).round() as i32).clamp(-side, size);
+            ((-start).max(0) as usize..side.min(size - start) as usize, start.max(0) as usize)
         };
-        let mut bytes = vec![0; episodes.len() * map.values()];
-        for ((first, context, _), out) in episodes.iter().zip(bytes.chunks_exact_mut(map.values())) {
-            for marker in &context.markers {
-                for (row, out) in window(marker.y, height).zip(out.chunks_exact_mut(map.width * map.channels))
-                {
-                    for (column, out) in window(marker.x, width).zip(out.chunks_exact_mut(map.channels)) {
-                        let pixel = &first.image[(row * width + column) * channels..][..channels];
-                        out[marker.role * channels..][..channels].copy_from_slice(pixel);
-                    }
-                }
+        let mut bytes = vec![0; moments.len() * map.values()];
+        let each = moments.iter().flat_map(|moment| self.closeups.iter().map(move |closeup| (moment, closeup)));
+        for ((moment, &(kind, marker)), out) in each.zip(bytes.chunks_exact_mut(map.values() / self.closeups.len())) {
+            let marker = moment.context.markers.get(marker).map(|marker| [marker.x, marker.y]);
+            let (frame, Some([x, y])) = (match kind {
+                Closeup::First => (moment.first, marker),
+                Closeup::Current => (moment.now, marker),
+                Closeup::Gripper => (moment.now, moment.now.gripper),
+            }) else {
+                continue;
+            };
+            let ((rows, top), (columns, left)) = (window(y, height), window(x, width));
+            for (row, line) in rows.zip(frame.image.chunks_exact(width * channels).skip(top)) {
+                let run = &line[left * channels..][..columns.len() * channels];
+                out[(row * map.width + columns.start) * channels..][..run.len()].copy_from_slice(run);
             }
         }
         Some(HostImages { bytes: bytes.into(), map })
     }
 
     /// The frame with its overlay as further channels.
-    fn overlays(&self, episodes: &[(&Observation, &Context, Corner)]) -> Option<HostImages> {
-        let (map, colours) = (self.context()?, self.frame.channels);
-        let mut bytes = vec![0; episodes.len() * map.values()];
-        for (&(first, context, corner), out) in episodes.iter().zip(bytes.chunks_exact_mut(map.values())) {
+    fn overlays(&self, moments: &[Moment]) -> Option<HostImages> {
+        let (map, colours) = (self.context()?, self.spec.image.channels);
+        let mut bytes = vec![0; moments.len() * map.values()];
+        for (&Moment { first, context, corner, .. }, out) in moments.iter().zip(bytes.chunks_exact_mut(map.values())) {
             for (line, out) in
                 self.lines(&first.image, corner).zip(out.chunks_exact_mut(map.width * map.channels))
             {
                 spread(line, colours, out, map.channels);
             }
             for marker in &context.markers {
-                let (plane, shade) = match self.overlay {
-                    Overlay::Grey => (0, 1.0 - marker.role as f32 / self.roles as f32),
-                    Overlay::Planes => (marker.role, 1.0),
-                };
-                let x = marker.x * self.frame.width as f32 - corner[1] as f32;
-                let y = marker.y * self.frame.height as f32 - corner[0] as f32;
+                let (plane, shade) = if self.overlay == Overlay::Grey { (0, 1.0 - marker.role as f32 / self.spec.marker_roles as f32) } else { (marker.role, 1.0) };
+                let x = marker.x * self.spec.image.width as f32 - corner[1] as f32;
+                let y = marker.y * self.spec.image.height as f32 - corner[0] as f32;
                 for (row, column, covered) in
                     (Square { x, y, side: self.marker_side }).pixels(map.height, map.width)
                 {

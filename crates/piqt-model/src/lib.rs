@@ -7,11 +7,13 @@ mod frozen;
 mod inputs;
 mod network;
 mod stack;
+mod states;
 pub mod weights;
 
 pub use architecture::{Architecture, Plan, Planned};
 pub use config::{LayerConfig, ModelConfig, Norm, Overlay};
 pub use frozen::Frozen;
-pub use inputs::{HostImages, HostStates, Preprocessor, States, matrix};
+pub use inputs::{Moment, Preprocessor};
+pub use states::{HostImages, HostStates, HostTasks, States, Tasks, matrix};
 pub use network::{Agent, QNetwork};
 pub use stack::{Pass, Stack};

@@ -3,20 +3,30 @@
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 use piqt_core::Stream;
-use piqt_kernels::{Head, Input, Map, Pixels};
+use piqt_kernels::{Head, Input, Map};
 
 use crate::architecture::{Architecture, Plan};
 use crate::stack::{Pass, Stack};
+use crate::states::States;
+
+#[derive(Module, Debug)]
+struct Language {
+    tower: Stack,
+    outlet: Stack,
+}
 
 #[derive(Module, Debug)]
 pub struct QNetwork {
     towers: Vec<Stack>,
+    language: Option<Language>,
     neck: Stack,
     action: Stack,
     head: Stack,
     q: Stack,
     #[module(skip)]
     merge: Map,
+    sentence_gate: usize,
+    state_in_neck: bool,
     state_dim: usize,
     action_dim: usize,
 }
@@ -27,23 +37,45 @@ impl QNetwork {
         let mut stack = |plan: &Plan| Stack::new(plan, &architecture.config, rng.as_deref_mut(), device);
         Self {
             towers: architecture.towers.iter().map(&mut stack).collect(),
+            language: architecture.language.as_ref().map(|plans| Language { tower: stack(&plans.tower), outlet: stack(&plans.outlet) }),
             neck: stack(&architecture.neck),
             action: stack(&architecture.action),
             head: stack(&architecture.head),
             q: stack(&architecture.q),
             merge: architecture.neck.output,
+            sentence_gate: architecture.config.sentence_gate,
+            state_in_neck: architecture.config.state_in_neck,
             state_dim: architecture.spec.state_dim,
             action_dim: architecture.spec.action_dim,
         }
     }
 
-    /// The feature maps at the merge, from one batch of images a tower.
-    pub fn encode(&self, images: &[Pixels], pass: &mut Pass) -> Tensor<4> {
-        assert_eq!(images.len(), self.towers.len());
-        let outputs =
-            self.towers.iter().zip(images).map(|(tower, pixels)| tower.forward(Input::Pixels(pixels), pass));
-        let joined = Tensor::cat(outputs.collect(), 3);
-        self.neck.forward(Input::Maps(joined), pass)
+    /// The feature maps at the merge.
+    pub fn encode(&self, states: &States, pass: &mut Pass) -> Tensor<4> {
+        assert_eq!(states.images.len(), self.towers.len());
+        let maps = |rows: &Tensor<2>| rows.clone().unsqueeze_dims::<4>(&[1, 2]);
+        let mut vectors = Vec::from_iter(states.tasks.markers.iter().chain(self.state_in_neck.then_some(&states.state)).map(maps));
+        let (mut gates, mut added) = (None, None);
+        if let Some((Language { tower, outlet }, embeddings)) = self.language.as_ref().zip(states.tasks.embeddings.as_ref()) {
+            let sentence = tower.forward(Input::Maps(maps(embeddings)), pass);
+            let out = outlet.forward(Input::Maps(sentence.clone()), pass);
+            match self.sentence_gate {
+                0 => added = Some(out),
+                layers => {
+                    gates = Some((layers, out + 1.0));
+                    vectors.push(sentence);
+                }
+            }
+        }
+        let tower = |(tower, pixels): (&Stack, _)| match gates.take() {
+            Some((layers, gates)) => tower.forward_gated(Input::Pixels(pixels), layers, gates, pass),
+            None => tower.forward(Input::Pixels(pixels), pass),
+        };
+        let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).map(tower).collect();
+        let [batch, height, width, _] = outputs[0].dims();
+        outputs.extend(vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])));
+        let features = self.neck.forward(Input::Maps(Tensor::cat(outputs, 3)), pass);
+        added.into_iter().fold(features, Tensor::add)
     }
 
     /// The representation of each action in its state, by additive conditioning.

@@ -180,12 +180,16 @@ impl Stack {
     /// # Shapes
     /// - `x`, output: `[batch, height, width, channels]`
     pub fn forward(&self, x: Input, pass: &mut Pass) -> Tensor<4> {
-        if pass.observed.is_none() {
-            let layers = self.layers(&x.device());
-            return x.through(&layers, pass.kernels);
-        }
-        let last = self.blocks.iter().fold(x, |x, block| Input::Maps(block.forward(x, pass)));
-        last.through(&[], pass.kernels)
+        forward(&self.blocks, x, pass)
+    }
+
+    /// As `forward`, with each channel scaled by its gate after this many layers.
+    ///
+    /// # Shapes
+    /// - `gates`: `[batch, 1, 1, channels]`
+    pub fn forward_gated(&self, x: Input, layers: usize, gates: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
+        let (before, after) = self.blocks.split_at(layers);
+        forward(after, Input::Maps(forward(before, x, pass) * gates), pass)
     }
 
     /// # Shapes
@@ -197,6 +201,19 @@ impl Stack {
 
     /// What an inference pass runs.
     pub(crate) fn layers(&self, device: &Device) -> Vec<Layer> {
-        self.blocks.iter().flat_map(|block| block.layers(device)).collect()
+        layers(&self.blocks, device)
     }
+}
+
+fn layers(blocks: &[Block], device: &Device) -> Vec<Layer> {
+    blocks.iter().flat_map(|block| block.layers(device)).collect()
+}
+
+fn forward(blocks: &[Block], x: Input, pass: &mut Pass) -> Tensor<4> {
+    if pass.observed.is_none() {
+        let layers = layers(blocks, &x.device());
+        return x.through(&layers, pass.kernels);
+    }
+    let last = blocks.iter().fold(x, |x, block| Input::Maps(block.forward(x, pass)));
+    last.through(&[], pass.kernels)
 }

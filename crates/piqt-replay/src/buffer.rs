@@ -1,6 +1,6 @@
 //! The newest episodes that fit a memory budget. Each frame is kept once, as bytes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -45,19 +45,44 @@ impl Pool {
     }
 }
 
+/// A pool for each skill that has any episodes.
+#[derive(Default)]
+struct Pools(BTreeMap<String, Pool>);
+
+impl Pools {
+    fn push(&mut self, episode: &Arc<Episode>) {
+        self.0.entry(episode.skill.clone()).or_default().push(episode.clone());
+    }
+
+    fn drop_oldest(&mut self, skill: &str) {
+        let pool = self.0.get_mut(skill).expect("each episode is in its skill's pool");
+        pool.0.pop_front();
+        if pool.0.is_empty() {
+            self.0.remove(skill);
+        }
+    }
+
+    /// The skills take turns, from a random one, so each has its share of even a small batch.
+    fn draw<'a>(&'a self, count: usize, rng: &mut impl Rng, out: &mut Vec<Transition<'a>>) {
+        let turns = self.0.values().cycle().skip(rng.random_range(0..self.0.len().max(1)));
+        out.extend(turns.take(count).map(|pool| pool.draw(rng)));
+    }
+}
+
 pub struct Replay {
     budget: usize,
     bytes: usize,
     /// The number of the oldest episode held. Episodes are numbered as they are added.
     first: u64,
-    all: Pool,
-    successes: Pool,
+    episodes: VecDeque<Arc<Episode>>,
+    all: Pools,
+    successes: Pools,
 }
 
 impl Replay {
     /// An empty replay whose first episode will have the number `first`.
     pub fn new(budget: usize, first: u64) -> Self {
-        Self { budget, bytes: 0, first, all: Pool::default(), successes: Pool::default() }
+        Self { budget, bytes: 0, first, episodes: VecDeque::new(), all: Pools::default(), successes: Pools::default() }
     }
 
     /// Adds an episode, and drops the oldest ones until the rest fit. The newest always stays.
@@ -66,36 +91,38 @@ impl Replay {
         let episode = Arc::new(episode);
         self.bytes += episode.bytes();
         if episode.is_example() {
-            self.successes.push(episode.clone());
+            self.successes.push(&episode);
         }
-        self.all.push(episode);
-        while self.bytes > self.budget && self.all.0.len() > 1 {
-            let (_, oldest) = self.all.0.pop_front().expect("there are two or more");
+        self.all.push(&episode);
+        self.episodes.push_back(episode);
+        while self.bytes > self.budget && self.episodes.len() > 1 {
+            let oldest = self.episodes.pop_front().expect("there are two or more");
             if oldest.is_example() {
-                self.successes.0.pop_front();
+                self.successes.drop_oldest(&oldest.skill);
             }
+            self.all.drop_oldest(&oldest.skill);
             self.bytes -= oldest.bytes();
             self.first += 1;
         }
     }
 
     /// Draws `count` transitions with replacement: `success_share` of them from the explorer's
-    /// successes if there are any, and the rest from all.
+    /// successes if there are any, and the rest from all. Skills have equal shares of both.
     pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_> {
-        let successes =
-            if self.successes.0.is_empty() { 0 } else { (count as f64 * success_share).round() as usize };
-        let transitions =
-            (0..count).map(|i| if i < successes { &self.successes } else { &self.all }.draw(rng));
-        Sample { transitions: transitions.collect(), successes }
+        let mut transitions = Vec::with_capacity(count);
+        self.successes.draw((count as f64 * success_share).round() as usize, rng, &mut transitions);
+        let successes = transitions.len();
+        self.all.draw(count - successes, rng, &mut transitions);
+        Sample { transitions, successes }
     }
 
     /// The numbers of the episodes held.
     pub fn numbers(&self) -> Range<u64> {
-        self.first..self.first + self.all.0.len() as u64
+        self.first..self.first + self.episodes.len() as u64
     }
 
     pub fn episode(&self, number: u64) -> &Episode {
-        &self.all.0[(number - self.first) as usize].1
+        &self.episodes[(number - self.first) as usize]
     }
 
     pub fn bytes(&self) -> usize {
@@ -111,9 +138,10 @@ pub(crate) mod tests {
 
     pub fn episode(task: usize, steps: usize, success: bool) -> Episode {
         let observation =
-            |i| Observation { image: vec![i as u8; 1000], state: vec![0.5], bounds: Bounds::full(2) };
+            |i| Observation { image: vec![i as u8; 1000], state: vec![0.5], gripper: None, bounds: Bounds::full(2) };
         Episode {
             task,
+            skill: "pick".into(),
             context: Context::default(),
             observations: (0..=steps).map(observation).collect(),
             actions: vec![vec![0.1, -0.1]; steps],
@@ -129,7 +157,8 @@ pub(crate) mod tests {
         let mut replay = Replay::new(50_000, 0);
         let mut rng = Seed(0).stream(Role::Learning, 0);
         for number in 0..200 {
-            replay.push(episode(number, 1 + number % 7, number % 3 == 0));
+            let skill = (number / 30 % 3).to_string();
+            replay.push(Episode { skill, ..episode(number, 1 + number % 7, number % 3 == 0) });
             assert!(replay.bytes() <= 50_000);
             let sample = replay.sample(16, 0.5, &mut rng);
             assert!(sample.transitions.iter().all(|t| replay.numbers().contains(&(t.episode.task as u64))));
@@ -137,6 +166,22 @@ pub(crate) mod tests {
         }
         assert!(replay.bytes() > 40_000);
         assert_eq!(replay.episode(199).task, 199);
+    }
+
+    #[test]
+    fn a_rare_skill_has_its_share_of_each_batch_and_of_its_successes() {
+        let mut replay = Replay::new(usize::MAX, 0);
+        for (skill, episodes, steps) in [("knock", 2, 1), ("move", 100, 9), ("pick", 10, 3)] {
+            for number in 0..episodes {
+                replay.push(Episode { skill: skill.into(), ..episode(0, steps, number == 0) });
+            }
+        }
+        let sample = replay.sample(60, 0.5, &mut Seed(0).stream(Role::Learning, 0));
+        let (successes, rest) = sample.transitions.split_at(30);
+        assert!(sample.successes == 30 && successes.iter().all(|t| t.episode.success));
+        for skill in ["knock", "move", "pick"] {
+            assert_eq!([successes, rest].map(|half| half.iter().filter(|t| t.episode.skill == skill).count()), [10; 2]);
+        }
     }
 
     #[test]

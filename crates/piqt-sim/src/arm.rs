@@ -3,10 +3,13 @@
 use std::f32::consts::PI;
 
 use glam::{Quat, Vec3};
-use rapier3d::na::{Matrix6, SMatrix, Vector6};
+use piqt_core::{Role, Seed};
+use rand::RngExt;
+use rapier3d::na::{Matrix6, Vector6};
 use rapier3d::prelude::Pose;
 
-use crate::robot::{JOINTS, ROBOT, Tool};
+use crate::robot::{Tool, Workspace};
+use crate::solid::Part;
 
 const ITERATIONS: usize = 30;
 /// In metres and radians.
@@ -15,72 +18,126 @@ const TOLERANCE: f32 = 5e-4;
 const DAMPING: f32 = 1e-4;
 /// The most that a joint turns in one iteration, beyond which the Jacobian misleads.
 const MAX_TURN: f32 = 0.6;
+/// How many random postures the search for a resting one starts from.
+const REST_TRIES: usize = 60;
 
-/// The arm's joint angles, always within their limits.
+pub struct Joint {
+    /// In the frame of the link before.
+    pub origin: Pose,
+    pub axis: Vec3,
+    /// Whether it slides along its axis. Otherwise it turns about it.
+    pub slides: bool,
+    pub limits: [f32; 2],
+    /// The link that it moves.
+    pub parts: Vec<Part>,
+}
+
+pub struct Arm {
+    /// What comes before the first joint.
+    pub base: Vec<Part>,
+    pub joints: Vec<Joint>,
+    /// The point between the fingertips, with z along the fingers, in the last link's frame.
+    pub tip: Pose,
+    /// The joint values that inverse kinematics starts from, so that one pose has one posture.
+    pub rest: Vec<f32>,
+}
+
+/// The arm's joint values, always within their limits.
 pub struct Posture {
-    angles: [f32; JOINTS],
+    pub values: Vec<f32>,
+    /// The frame of the link after each joint.
+    pub links: Vec<Pose>,
     /// Whether they put the gripper where it was asked to be.
     pub reached: bool,
 }
 
-impl Posture {
-    /// Damped least squares. It always starts from rest, so that one pose has one posture.
-    pub fn solve(tool: Tool) -> Self {
-        let mut posture = Self { angles: ROBOT.joints.each_ref().map(|joint| joint.rest), reached: false };
+impl Arm {
+    pub fn solve(&self, tool: Tool) -> Posture {
+        self.solve_from(self.rest.clone(), tool)
+    }
+
+    /// Damped least squares.
+    fn solve_from(&self, mut values: Vec<f32>, tool: Tool) -> Posture {
         let pointing_down = Quat::from_rotation_z(tool.yaw) * Quat::from_rotation_y(PI);
+        let mut links = Vec::with_capacity(values.len());
         for _ in 0..ITERATIONS {
-            let links = posture.links();
-            let tip = fingertips(&links);
-            let turn = pointing_down * links[JOINTS - 1].rotation.inverse();
-            let error = twist(tool.position - tip, 2.0 * turn.xyz() * turn.w.signum());
+            let tip = self.place(&values, &mut links);
+            let turn = pointing_down * tip.rotation.inverse();
+            let error = twist(tool.position - tip.translation, 2.0 * turn.xyz() * turn.w.signum());
             if error.amax() < TOLERANCE {
-                posture.reached = true;
-                break;
+                return Posture { values, links, reached: true };
             }
-            let jacobian =
-                SMatrix::<f32, 6, JOINTS>::from_columns(&std::array::from_fn::<_, JOINTS, _>(|i| {
-                    let axis = links[i].rotation * ROBOT.joints[i].axis;
-                    twist(axis.cross(tip - links[i].translation), axis)
-                }));
-            let damped = jacobian * jacobian.transpose() + Matrix6::from_diagonal_element(DAMPING);
+            let columns = self.joints.iter().zip(&links).map(|(joint, link)| {
+                let axis = link.rotation * joint.axis;
+                if joint.slides { twist(axis, Vec3::ZERO) } else { twist(axis.cross(tip.translation - link.translation), axis) }
+            });
+            let damped =
+                columns.clone().fold(Matrix6::from_diagonal_element(DAMPING), |sum, c| sum + c * c.transpose());
             let Some(factors) = damped.cholesky() else { break };
-            let step = jacobian.tr_mul(&factors.solve(&error));
-            let scale = (MAX_TURN / step.amax()).min(1.0);
-            for ((angle, joint), step) in posture.angles.iter_mut().zip(&ROBOT.joints).zip(&step) {
-                *angle = (*angle + scale * step).clamp(-joint.limit, joint.limit);
+            let pull = factors.solve(&error);
+            let steps = columns.map(|column| column.dot(&pull));
+            let scale = (MAX_TURN / steps.clone().map(f32::abs).fold(0.0, f32::max)).min(1.0);
+            for ((value, joint), step) in values.iter_mut().zip(&self.joints).zip(steps) {
+                *value = (*value + scale * step).clamp(joint.limits[0], joint.limits[1]);
             }
         }
-        posture
+        self.place(&values, &mut links);
+        Posture { values, links, reached: false }
     }
 
-    /// The frame of the link after each joint.
-    pub fn links(&self) -> [Pose; JOINTS] {
+    /// Fills in each link's frame, and returns the fingertips'.
+    fn place(&self, values: &[f32], links: &mut Vec<Pose>) -> Pose {
         let mut frame = Pose::IDENTITY;
-        std::array::from_fn(|i| {
-            let joint = &ROBOT.joints[i];
-            frame *=
-                Pose::from_parts(Vec3::Z * joint.offset, Quat::from_axis_angle(joint.axis, self.angles[i]));
-            frame
-        })
-    }
-}
-
-/// The pose as far along the way from `from` to `to` as the arm's length and joint limits allow.
-pub fn furthest_reachable(from: Tool, to: Tool) -> Tool {
-    if Posture::solve(to).reached {
-        return to;
-    }
-    let mut share = 0.0;
-    for stride in [0.5, 0.25, 0.125, 0.0625] {
-        if Posture::solve(from.lerp(to, share + stride)).reached {
-            share += stride;
+        links.clear();
+        for (joint, &value) in self.joints.iter().zip(values) {
+            frame *= joint.origin;
+            if joint.slides {
+                frame = frame.prepend_translation(joint.axis * value);
+            } else {
+                frame.rotation *= Quat::from_axis_angle(joint.axis, value);
+            }
+            links.push(frame);
         }
+        frame * self.tip
     }
-    from.lerp(to, share)
-}
 
-fn fingertips(links: &[Pose; JOINTS]) -> Vec3 {
-    links[JOINTS - 1].transform_point(Vec3::Z * ROBOT.tool_length)
+    /// The pose as far along the way from `from` to `to` as the arm's length and joint limits allow.
+    pub fn furthest_reachable(&self, from: Tool, to: Tool) -> Tool {
+        if self.solve(to).reached {
+            return to;
+        }
+        let mut share = 0.0;
+        for stride in [0.5, 0.25, 0.125, 0.0625] {
+            if self.solve(from.lerp(to, share + stride)).reached {
+                share += stride;
+            }
+        }
+        from.lerp(to, share)
+    }
+
+    /// The resting posture from which the arm reaches most of the workspace. Of equals it takes the
+    /// one that stands highest, which keeps the elbow out of the table.
+    pub fn best_rest(&self, space: &Workspace) -> Vec<f32> {
+        let mut rng = Seed(0).stream(Role::Simulation, 0);
+        let middle = Tool { position: space.low.midpoint(space.high), yaw: 0.0 };
+        let merit = |rest: &Posture| {
+            let probes = (0..16).map(|i| {
+                let side = |bit: i32| if i >> bit & 1 == 1 { 0.8 } else { -0.8 };
+                let offset = Vec3::new(side(0), side(1), side(2)) * (space.high - space.low) / 2.0;
+                Tool { position: middle.position + offset, yaw: side(3) * space.yaw }
+            });
+            let reached = probes.filter(|&probe| self.solve_from(rest.values.clone(), probe).reached).count();
+            (rest.reached, reached, (100.0 * rest.links.iter().map(|link| link.translation.z).sum::<f32>()) as i32)
+        };
+        let tries = (0..REST_TRIES).map(|_| {
+            let start = self.joints.iter().map(|joint| {
+                let [low, high] = joint.limits;
+                rng.random_range(-PI..PI).clamp(low, high).midpoint(if (low + high).is_finite() { low.midpoint(high) } else { 0.0 })
+            });
+            self.solve_from(start.collect(), middle)
+        });
+        tries.max_by_key(merit).expect("there are tries").values
+    }
 }
 
 fn twist(linear: Vec3, angular: Vec3) -> Vector6<f32> {
@@ -89,34 +146,32 @@ fn twist(linear: Vec3, angular: Vec3) -> Vector6<f32> {
 
 #[cfg(test)]
 mod tests {
-    use piqt_core::{Role, Seed};
-    use rand::RngExt;
-
     use super::*;
+    use crate::support::built_in;
 
     #[test]
     fn the_arm_reaches_the_workspace_within_its_joint_limits() {
-        let space = &ROBOT.workspace;
+        let kitchen = built_in("saycan-pick");
+        let (arm, space) = (&kitchen.robot.arm, &kitchen.robot.workspace);
         let mut rng = Seed(0).stream(Role::Simulation, 0);
         for _ in 0..2000 {
             let position = space.low + (space.high - space.low) * Vec3::from(rng.random::<[f32; 3]>());
             let tool = Tool { position, yaw: rng.random_range(-space.yaw..space.yaw) };
-            let posture = Posture::solve(tool);
-            let links = posture.links();
+            let posture = arm.solve(tool);
+            let tip = posture.links[6] * arm.tip;
             assert!(posture.reached, "{tool:?}");
-            assert!(fingertips(&links).distance(position) < 1e-3);
-            assert!((links[JOINTS - 1].rotation * Vec3::Z).distance(Vec3::NEG_Z) < 1e-3);
-            assert!((links[JOINTS - 1].rotation * Vec3::Y).distance(tool.pose().rotation * Vec3::Y) < 1e-3);
-            assert!(
-                posture.angles.iter().zip(&ROBOT.joints).all(|(angle, joint)| angle.abs() <= joint.limit)
-            );
+            assert!(tip.translation.distance(position) < 1e-3);
+            assert!((tip.rotation * Vec3::Z).distance(Vec3::NEG_Z) < 1e-3);
+            assert!((tip.rotation * Vec3::Y).distance(tool.pose().rotation * Vec3::Y) < 1e-3);
+            assert!(posture.values.iter().zip(&arm.joints).all(|(value, joint)| value.abs() <= joint.limits[1]));
         }
     }
 
     #[test]
     fn a_move_stops_short_at_full_stretch_and_at_the_elbow_limit() {
+        let kitchen = built_in("saycan-pick");
         let at = |x| Tool { position: Vec3::new(x, 0.0, 0.06), yaw: 0.0 };
-        let stop = |from, to| furthest_reachable(at(from), at(to)).position.x;
+        let stop = |from, to| kitchen.robot.arm.furthest_reachable(at(from), at(to)).position.x;
         assert!((0.80..0.85).contains(&stop(0.7, 1.0)));
         assert!((0.24..0.28).contains(&stop(0.35, 0.15)));
     }

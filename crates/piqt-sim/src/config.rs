@@ -1,6 +1,7 @@
 //! The `[env]` section of the configuration.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use piqt_core::{Split, in_range};
 use serde::{Deserialize, Serialize};
 
 /// How the arm's motion and the policy's decisions interleave.
@@ -9,14 +10,16 @@ use serde::{Deserialize, Serialize};
 pub enum Control {
     /// The arm finishes each action before the next observation.
     Blocking,
+    /// The arm goes on with the last action while the policy chooses the next.
+    Concurrent,
 }
 
-/// Which object gets the overlay's marker. Success is always judged on the target.
+/// Which object gets the target's marker. Success is always judged on the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Marked {
     Target,
-    /// A wrong object, to check that a policy follows the overlay.
+    /// A wrong object, to check that a policy follows its markers.
     Distractor,
 }
 
@@ -25,10 +28,17 @@ pub enum Marked {
 pub struct SimConfig {
     /// The camera's height and width in pixels.
     pub image: [usize; 2],
-    pub control: Control,
-    /// An episode is truncated after this many actions.
-    pub max_steps: usize,
+    /// The experiment's own if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
+    /// Seconds from an observation until its action takes over, under concurrent control.
+    pub latency: f32,
+    /// An episode is truncated after this many actions; after its task's own number if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_steps: Option<usize>,
     pub marked: Marked,
+    /// Which of a task's sentences tell it.
+    pub wordings: Split,
     /// Scales the scripted explorer's noise; 0 removes it.
     pub explorer_noise: f32,
 }
@@ -37,29 +47,26 @@ impl Default for SimConfig {
     fn default() -> Self {
         Self {
             image: [64, 64],
-            control: Control::Blocking,
-            max_steps: 20,
+            control: None,
+            latency: 0.15,
+            max_steps: None,
             marked: Marked::Target,
+            wordings: Split::Train,
             explorer_noise: 1.0,
         }
     }
 }
 
+pub const MAX_STEPS: usize = 10_000;
+
 impl SimConfig {
     pub fn validate(&self) -> Result<()> {
-        let Self { image, max_steps, explorer_noise, .. } = self;
-        ensure!(
-            image.iter().all(|side| (16..=2048).contains(side)),
-            "env.image is {image:?}, but its height and width must each be from 16 to 2048"
-        );
-        ensure!(
-            (1..=10_000).contains(max_steps),
-            "env.max_steps is {max_steps}, but must be from 1 to 10000"
-        );
-        ensure!(
-            (0.0..=10.0).contains(explorer_noise),
-            "env.explorer_noise is {explorer_noise}, but must be from 0 to 10"
-        );
+        for side in self.image {
+            in_range("a side of env.image", side, 16..=2048)?;
+        }
+        in_range("env.latency", self.latency, 0.0..=0.35)?;
+        in_range("env.max_steps", self.max_steps.unwrap_or(1), 1..=MAX_STEPS)?;
+        in_range("env.explorer_noise", self.explorer_noise, 0.0..=10.0)?;
         Ok(())
     }
 }
@@ -73,6 +80,7 @@ mod tests {
         for (text, key) in [
             ("image = [64, 8]", "env.image"),
             ("max_steps = 0", "env.max_steps"),
+            ("latency = 0.4", "env.latency"),
             ("explorer_noise = nan", "env.explorer_noise"),
         ] {
             let error = toml::from_str::<SimConfig>(text).unwrap().validate().unwrap_err();

@@ -1,79 +1,70 @@
-//! The experiments, and the tasks and objects that each one uses.
+//! A world and its tasks, as loaded from an experiment's files.
 
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
 use piqt_core::{Split, Task};
 use serde::Deserialize;
 
-use crate::objects::{self, Object};
+use crate::config::Control;
+use crate::goal::Goal;
+use crate::object::Object;
+use crate::robot::Robot;
+use crate::scene::Stage;
 
-pub const EXPERIMENTS: &[&str] = &["saycan-pick"];
-
-/// The tasks of an experiment, in the order that `Env::reset` indexes them.
-pub fn tasks(experiment: &str) -> Result<Vec<Task>> {
-    Ok(Experiment::named(experiment)?.tasks.clone())
+/// What tells the policy its task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Told {
+    /// Markers on the first frame.
+    Image,
+    /// A sentence alone.
+    Language,
 }
 
 pub struct Experiment {
+    /// In the order that `Env::reset` indexes them.
     pub tasks: Vec<Task>,
-    /// The object that each task is about.
-    pub targets: Vec<&'static Object>,
+    /// The control mode that it has unless `env.control` says otherwise.
+    pub control: Control,
+    /// The user's own files that it was read from, the main one first, with their contents.
+    pub files: Vec<(PathBuf, Arc<[u8]>)>,
+    pub(crate) told: Told,
+    pub(crate) robot: Robot,
+    pub(crate) stage: Stage,
+    /// One a task.
+    pub(crate) briefs: Vec<Brief>,
 }
 
-#[derive(Deserialize)]
-struct Row {
-    instruction: String,
-    skill: String,
-    object: String,
-    split: Split,
+/// What the simulator knows of a task.
+pub(crate) struct Brief {
+    pub goal: Goal,
+    /// The target, then any landmark.
+    pub objects: Vec<Arc<Object>>,
+    /// What may stand beside them. Tasks of one split share it.
+    pub pool: Arc<[Arc<Object>]>,
+    pub max_steps: usize,
+    /// The standard deviation of the explorer's noise in its noisiest episodes.
+    pub explorer_noise: f32,
+    /// The ways to say it in training, and those kept from training.
+    pub wordings: [Vec<String>; 2],
+}
+
+impl Brief {
+    pub fn wordings(&self, split: Split) -> &[String] {
+        &self.wordings[usize::from(split == Split::HeldOut)]
+    }
 }
 
 impl Experiment {
-    pub fn named(name: &str) -> Result<&'static Self> {
-        static PICK: LazyLock<Experiment> = LazyLock::new(|| Experiment::of_skill("pick"));
-        match name {
-            "saycan-pick" => Ok(&PICK),
-            _ => bail!("there is no experiment `{name}`; choose from: {}", EXPERIMENTS.join(", ")),
-        }
+    /// The sentences of a split that can tell a task, or none if markers do.
+    pub fn sentences(&self, task: usize, split: Split) -> &[String] {
+        if self.told == Told::Language { self.briefs[task].wordings(split) } else { &[] }
     }
 
-    fn of_skill(skill: &str) -> Self {
-        let (tasks, targets) =
-            csv::Reader::from_reader(&include_bytes!("../../../assets/saycan_tasks.csv")[..])
-                .deserialize::<Row>()
-                .map(|row| row.expect("the built-in task list is valid"))
-                .filter(|row| row.skill == skill)
-                .map(|Row { instruction, skill, object, split }| {
-                    (Task { instruction, skill, split }, objects::named(&object))
-                })
-                .unzip();
-        Self { tasks, targets }
-    }
-
-    /// What may stand beside a task's target. Training never shows a held-out object.
-    pub fn distractors(&self, task: usize) -> Vec<&'static Object> {
-        let held_out = self.tasks[task].split == Split::HeldOut;
-        (0..self.tasks.len())
-            .filter(|&other| other != task && (held_out || self.tasks[other].split == Split::Train))
-            .map(|other| self.targets[other])
-            .collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pick_has_twelve_training_tasks_and_five_held_out() {
-        let tasks = tasks("saycan-pick").unwrap();
-        let count = |split| tasks.iter().filter(|task| task.split == split).count();
-        assert_eq!((count(Split::Train), count(Split::HeldOut)), (12, 5));
-    }
-
-    #[test]
-    fn an_unknown_experiment_lists_the_known_ones() {
-        assert!(tasks("pick").unwrap_err().to_string().contains("saycan-pick"));
+    /// Every sentence that an episode can start with.
+    pub fn all_sentences(&self) -> impl Iterator<Item = &str> {
+        let of_task = move |task| [Split::Train, Split::HeldOut].into_iter().flat_map(move |split| self.sentences(task, split));
+        (0..self.tasks.len()).flat_map(of_task).map(String::as_str)
     }
 }

@@ -4,8 +4,8 @@
 use glam::Vec3;
 use rapier3d::prelude::*;
 
-use crate::robot::{ROBOT, Tool};
-use crate::solid::Solid;
+use crate::robot::{Hand, Tool};
+use crate::solid::{Part, Solid};
 
 const PALM_MASS: f32 = 0.8;
 const FINGER_MASS: f32 = 0.15;
@@ -22,44 +22,43 @@ const FINGER_SPEED: f32 = 0.45;
 const SIDES: [f32; 2] = [1.0, -1.0];
 
 /// The palm, in the tool's frame.
-pub fn palm_solid() -> Solid {
-    let hand = &ROBOT.gripper;
+fn palm_solid(hand: &Hand) -> Solid {
     Solid::cuboid(hand.palm, Vec3::Z * (hand.finger.z + hand.palm.z / 2.0))
 }
 
 /// A finger in the tool's frame, when it is shut.
-fn finger_solid(side: f32) -> Solid {
-    let size = ROBOT.gripper.finger;
+fn finger_solid(hand: &Hand, side: f32) -> Solid {
+    let size = hand.finger;
     Solid::cuboid(size, Vec3::new(0.0, side * size.y / 2.0, size.z / 2.0))
 }
 
 struct Finger {
     side: f32,
     body: RigidBodyHandle,
-    collider: ColliderHandle,
     joint: ImpulseJointHandle,
 }
 
 pub struct Gripper {
+    pub hand: Hand,
     palm: RigidBodyHandle,
     fingers: [Finger; 2],
 }
 
 impl Gripper {
     /// Adds an open gripper to the world.
-    pub fn new(world: &mut PhysicsWorld, tool: Tool) -> Self {
-        let travel = ROBOT.gripper.opening / 2.0;
-        let (palm, _) = insert(world, tool.pose(), palm_solid(), PALM_MASS);
+    pub fn new(world: &mut PhysicsWorld, hand: Hand, tool: Tool) -> Self {
+        let travel = hand.opening / 2.0;
+        let palm = insert(world, tool.pose(), palm_solid(&hand), PALM_MASS, hand.friction);
         let fingers = SIDES.map(|side| {
             let open = tool.pose() * Pose::from_translation(Vec3::Y * side * travel);
-            let (body, collider) = insert(world, open, finger_solid(side), FINGER_MASS);
+            let body = insert(world, open, finger_solid(&hand, side), FINGER_MASS, hand.friction);
             let slide = PrismaticJointBuilder::new(Vec3::Y * side)
                 .limits([0.0, travel])
                 .motor_model(MotorModel::ForceBased)
-                .motor_max_force(2.0 * ROBOT.gripper.grip_force);
-            Finger { side, body, collider, joint: world.insert_impulse_joint(palm, body, slide) }
+                .motor_max_force(2.0 * hand.grip_force);
+            Finger { side, body, joint: world.insert_impulse_joint(palm, body, slide) }
         });
-        Self { palm, fingers }
+        Self { hand, palm, fingers }
     }
 
     pub fn tool(&self, world: &PhysicsWorld) -> Tool {
@@ -73,18 +72,21 @@ impl Gripper {
         left.distance(right)
     }
 
-    pub fn finger_solids(&self, world: &PhysicsWorld) -> [Solid; 2] {
-        self.fingers
+    pub fn parts(&self, world: &PhysicsWorld) -> [Part; 3] {
+        let part = |solid: Solid, body: RigidBodyHandle, colour| Part { solid: solid.placed(world.bodies[body].position()), colour };
+        let [left, right] = self
+            .fingers
             .each_ref()
-            .map(|finger| finger_solid(finger.side).placed(world.bodies[finger.body].position()))
+            .map(|finger| part(finger_solid(&self.hand, finger.side), finger.body, self.hand.finger_colour));
+        [part(palm_solid(&self.hand), self.palm, self.hand.palm_colour), left, right]
     }
 
-    /// Whether both fingers press on a body.
-    pub fn holds(&self, world: &PhysicsWorld, body: RigidBodyHandle) -> bool {
-        self.fingers.iter().all(|finger| {
+    /// Whether the palm and each finger press on a body.
+    pub fn presses(&self, world: &PhysicsWorld, body: RigidBodyHandle) -> [bool; 3] {
+        [self.palm, self.fingers[0].body, self.fingers[1].body].map(|own| {
             world.bodies[body].colliders().iter().any(|&collider| {
                 world
-                    .contact_pair(finger.collider, collider)
+                    .contact_pair(world.bodies[own].colliders()[0], collider)
                     .is_some_and(|pair| pair.total_impulse_magnitude() > 0.0)
             })
         })
@@ -92,7 +94,7 @@ impl Gripper {
 
     /// Whether the fingers are already at the stop that a command drives them to.
     pub fn at_stop(&self, world: &PhysicsWorld, closing: bool) -> bool {
-        (self.opening(world) - if closing { 0.0 } else { ROBOT.gripper.opening }).abs() < 5e-4
+        (self.opening(world) - if closing { 0.0 } else { self.hand.opening }).abs() < 5e-4
     }
 
     /// Puts the gripper where, and as fast as, it would be after a tick from `from` to `to`.
@@ -111,7 +113,7 @@ impl Gripper {
 
     /// Sets the forces for one tick, in which the plan goes from `from` to `to`.
     pub fn drive(&self, world: &mut PhysicsWorld, from: Tool, to: Tool, closing: bool) {
-        let hand = &ROBOT.gripper;
+        let hand = &self.hand;
         let dt = world.integration_parameters.dt;
         let now = self.tool(world);
         let velocity = (to.position - from.position + CORRECTION * (from.position - now.position)) / dt;
@@ -140,7 +142,8 @@ fn insert(
     pose: Pose,
     solid: Solid,
     mass: f32,
-) -> (RigidBodyHandle, ColliderHandle) {
+    friction: f32,
+) -> RigidBodyHandle {
     let body = RigidBodyBuilder::dynamic()
         .pose(pose)
         .gravity_scale(0.0)
@@ -149,15 +152,15 @@ fn insert(
         .gyroscopic_forces_enabled(false)
         .enabled_rotations(false, false, true)
         .additional_mass_properties(MassProperties::new(Vec3::ZERO, mass, Vec3::splat(INERTIA)));
-    let (offset, shape) = solid.collider();
+    let (offset, shape) = solid.collider().expect("a box has a volume");
     let collider = ColliderBuilder::new(shape)
         .position(offset)
         .density(0.0)
-        .friction(ROBOT.gripper.friction)
+        .friction(friction)
         .friction_combine_rule(CoefficientCombineRule::Multiply)
         // The gripper's own parts never collide.
         .collision_groups(
             InteractionGroups::all().with_memberships(Group::GROUP_1).with_filter(!Group::GROUP_1),
         );
-    world.insert(body, collider)
+    world.insert(body, collider).0
 }

@@ -1,23 +1,31 @@
-//! The simulated kitchen: a robot arm, its scenes and tasks, a scripted explorer and a camera.
+//! Simulated worlds: a robot arm, scenes and tasks read from TOML, scripted explorers and a camera.
 //!
-//! The world's frame has its origin at the middle of the counter's near edge, with x away from the
-//! robot, y to its left and z up. Lengths are in metres.
+//! The world's frame has its origin at the middle of the work surface's near edge, with x away from
+//! the robot, y to its left and z up. Lengths are in metres.
 
 mod arm;
 mod config;
 mod control;
 mod experiment;
 mod explorer;
+mod goal;
 mod gripper;
-mod objects;
+mod item;
+mod load;
+mod mesh;
+mod motion;
+mod object;
 mod physics;
 mod render;
 mod robot;
 mod scene;
 mod sim;
 mod solid;
+#[cfg(test)]
+mod support;
 mod view;
 
 pub use config::{Control, Marked, SimConfig};
-pub use experiment::{EXPERIMENTS, tasks};
+pub use experiment::Experiment;
+pub use load::{EXPERIMENTS, is_file};
 pub use sim::Sim;

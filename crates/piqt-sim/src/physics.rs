@@ -1,69 +1,52 @@
-//! The rigid-body world of one episode, advanced a control step at a time.
+//! The rigid-body world of one episode.
+
+use std::sync::Arc;
 
 use glam::Vec3;
 use rapier3d::prelude::*;
 
 use crate::gripper::Gripper;
-use crate::objects::Object;
-use crate::robot::{ROBOT, Tool};
-use crate::scene;
-use crate::solid::Solid;
+use crate::item::Item;
+use crate::motion::{Motion, TICK_SECONDS};
+use crate::object::{Furniture, Object};
+use crate::robot::{Hand, Tool};
+use crate::solid::Part;
 
-const STEP_SECONDS: f32 = 0.4;
-const TICKS: usize = 24;
-/// The arm arrives after this many ticks.
-const MOVE_TICKS: usize = 16;
-/// The fingers start to close only as the arm arrives, so one action can descend and grasp.
-/// They open at once, so one action can also open and descend.
-const CLOSE_TICK: usize = 13;
-/// The solver takes over when the gripper comes this near an object.
+/// The solver takes over when the gripper comes this near anything.
 const FREE_MARGIN: f32 = 0.01;
 /// In m/s. Well above a fall to the floor, so only a solver that blew up gets there.
 const EXPLODED: f32 = 20.0;
-/// Stands in for rolling resistance, without which fruit would roll for ever.
+/// An object rests when it is slower than this, in m/s and rad/s.
+const RESTING: [f32; 2] = [0.03, 1.0];
+/// In rad/s². Rapier has none, and its contacts lag a lying can's roll enough to drive it on for ever.
+const ROLLING_RESISTANCE: f32 = 20.0;
+/// In play, and while a pile settles, so that it stays a pile.
 const ANGULAR_DAMPING: f32 = 4.0;
-
-/// An object in the world.
-pub struct Item {
-    pub object: &'static Object,
-    pub pose: Pose,
-    /// Whether both fingers press on it.
-    pub held: bool,
-    body: RigidBodyHandle,
-}
-
-impl Item {
-    /// The part that a gripper should hold, in the world's frame.
-    pub fn main_body(&self) -> Solid {
-        self.object.colliders[0].placed(&self.pose)
-    }
-
-    /// How far the main body's centre is above where it stood.
-    pub fn rise(&self) -> f32 {
-        self.main_body().pose.translation.z - self.object.colliders[0].pose.translation.z
-    }
-
-    /// The height of the highest point.
-    pub fn top(&self) -> f32 {
-        let solids = self.object.colliders.iter().map(|solid| solid.placed(&self.pose));
-        solids.map(|solid| solid.pose.translation.z + solid.reach(Vec3::Z)).fold(f32::MIN, f32::max)
-    }
-}
+const SETTLING_DAMPING: f32 = 15.0;
+/// A body that has been still for this long costs nothing more.
+const SLEEP_SECONDS: f32 = 0.2;
+const FURNITURE_FRICTION: f32 = 0.6;
+/// Dropped objects have settled when none has moved in this many ticks, which is looked at this often.
+const SETTLING_TICKS: usize = 6;
+const SETTLING_LOOKS: usize = 25;
 
 pub struct Physics {
     world: PhysicsWorld,
     gripper: Gripper,
+    bodies: Vec<RigidBodyHandle>,
+    /// The boxes round the furniture that rises above the work surface.
+    pub walls: Vec<Aabb>,
     pub items: Vec<Item>,
-    /// The last command to the fingers.
-    pub closing: bool,
+    /// What the gripper is doing.
+    pub motion: Motion,
 }
 
 impl Physics {
-    /// The objects must be at rest in their poses: they start asleep, and cost nothing until touched.
-    pub fn new(objects: &[(&'static Object, Pose)], tool: Tool) -> Self {
+    /// The objects start asleep in their poses, and cost nothing until touched.
+    pub fn new(furniture: &Furniture, objects: &[(Arc<Object>, Pose)], hand: Hand, tool: Tool) -> Self {
         let mut world = PhysicsWorld::new();
         world.integration_parameters = IntegrationParameters {
-            dt: STEP_SECONDS / TICKS as f32,
+            dt: TICK_SECONDS,
             length_unit: 0.1,
             // The gripper covers up to 7.5 mm in a tick, so contacts are looked for 6 mm ahead.
             normalized_prediction_distance: 0.06,
@@ -73,101 +56,160 @@ impl Physics {
             max_ccd_substeps: 0,
             ..Default::default()
         };
-        for solid in [scene::counter(), scene::floor()] {
-            world.insert_collider(collider(&solid).friction(0.6), None);
+        let mut walls = Vec::new();
+        for shape in &furniture.colliders.shapes {
+            let collider = collider(shape).friction(FURNITURE_FRICTION).build();
+            walls.extend(Some(collider.compute_aabb()).filter(|aabb| aabb.maxs.z > 1e-3));
+            world.insert_collider(collider, None);
         }
-        let mut items: Vec<_> =
-            objects.iter().map(|&(object, pose)| insert(&mut world, object, pose)).collect();
-        let gripper = Gripper::new(&mut world, tool);
-        // A new contact wakes a body, so a weightless tick finds those with the counter first.
+        let bodies = objects.iter().map(|(object, pose)| insert(&mut world, object, *pose)).collect();
+        let gripper = Gripper::new(&mut world, hand, tool);
+        // A new contact wakes a body, so a weightless tick finds those with the furniture first.
         world.gravity = Vec3::ZERO;
         world.step();
         world.gravity = Vec3::NEG_Z * 9.81;
-        for item in &mut items {
-            let body = &mut world.bodies[item.body];
+        let items = objects.iter().map(|(object, pose)| Item::new(object.clone(), *pose)).collect();
+        let mut physics = Self { world, gripper, bodies, walls, items, motion: Motion::still(tool) };
+        physics.start_here();
+        physics
+    }
+
+    fn start_here(&mut self) {
+        for (item, &body) in self.items.iter_mut().zip(&self.bodies) {
+            let body = &mut self.world.bodies[body];
             body.sleep();
-            item.pose = *body.position();
+            *item = Item::new(item.object.clone(), *body.position());
         }
-        Self { world, gripper, items, closing: false }
+    }
+
+    /// Lets the objects fall, and starts the episode where they come to rest. False if they never do.
+    #[must_use]
+    pub fn settle(&mut self) -> bool {
+        self.damp(SETTLING_DAMPING);
+        for _ in 0..SETTLING_LOOKS {
+            let before: Vec<_> = self.bodies.iter().map(|&body| *self.world.bodies[body].position()).collect();
+            if !(0..SETTLING_TICKS).all(|_| self.tick()) {
+                return false;
+            }
+            // Judged by poses, since a body in a pile can buzz without going anywhere.
+            let stayed = |(&body, before): (&RigidBodyHandle, &Pose)| {
+                let now = self.world.bodies[body].position();
+                now.translation.distance(before.translation) < 1e-3 && now.rotation.angle_between(before.rotation) < 0.05
+            };
+            if self.bodies.iter().zip(&before).all(stayed) {
+                self.damp(ANGULAR_DAMPING);
+                self.start_here();
+                return true;
+            }
+        }
+        false
+    }
+
+    fn damp(&mut self, damping: f32) {
+        for &body in &self.bodies {
+            self.world.bodies[body].set_angular_damping(damping);
+            self.world.wake_up(body, true);
+        }
     }
 
     pub fn tool(&self) -> Tool {
         self.gripper.tool(&self.world)
     }
 
+    /// Where the gripper will be when the next action takes over, if nothing stops it.
+    pub fn expected_tool(&self) -> Tool {
+        self.tool().carried(self.motion.pose(self.motion.tick), self.motion.to)
+    }
+
     pub fn opening(&self) -> f32 {
         self.gripper.opening(&self.world)
     }
 
-    pub fn fingers(&self) -> [Solid; 2] {
-        self.gripper.finger_solids(&self.world)
+    pub fn gripper_parts(&self) -> [Part; 3] {
+        self.gripper.parts(&self.world)
     }
 
-    /// Runs one control step towards `goal`. Returns false if the simulation broke down.
+    /// Goes on with the motion for this many ticks. Returns false if the simulation broke down.
     #[must_use]
-    pub fn advance(&mut self, goal: Tool, close: bool) -> bool {
-        let start = self.tool();
-        let plan = |tick: usize| {
-            let time = (tick as f32 / MOVE_TICKS as f32).min(1.0);
-            start.lerp(goal, time * time * (3.0 - 2.0 * time))
-        };
-        let was_closing = std::mem::replace(&mut self.closing, close);
-        let closing = |tick: usize| close && (was_closing || tick >= CLOSE_TICK);
-
-        let skipped = self.free_ticks((0..TICKS).map(|tick| (plan(tick + 1), closing(tick))));
-        if skipped > 0 {
-            self.gripper.place(&mut self.world, plan(skipped - 1), plan(skipped));
-        }
-        for tick in skipped..TICKS {
-            self.gripper.drive(&mut self.world, plan(tick), plan(tick + 1), closing(tick));
-            self.world.step();
-            if !self.world.quarantine().is_empty() {
+    pub fn run(&mut self, ticks: usize) -> bool {
+        let end = self.motion.tick + ticks;
+        while self.motion.tick < end {
+            let free = self.free_ticks(end);
+            if free > 0 {
+                self.motion.tick += free;
+                let Motion { tick, .. } = self.motion;
+                self.gripper.place(&mut self.world, self.motion.pose(tick - 1), self.motion.pose(tick));
+            } else if self.tick() {
+                self.motion.tick += 1;
+            } else {
                 return false;
             }
         }
-        for item in &mut self.items {
-            item.pose = *self.world.bodies[item.body].position();
-            item.held = self.gripper.holds(&self.world, item.body);
+        for (item, &handle) in self.items.iter_mut().zip(&self.bodies) {
+            let (body, [palm, left, right]) = (&self.world.bodies[handle], self.gripper.presses(&self.world, handle));
+            item.pose = *body.position();
+            item.moving = body.linvel().length() > RESTING[0] || body.angvel().length() > RESTING[1];
+            (item.touched, item.held) = (palm || left || right, left && right);
+            item.was_ever_held |= item.held;
         }
         self.world.rigid_bodies().all(|(_, body)| body.linvel().length() < EXPLODED)
     }
 
-    /// How many ticks at the start of a plan need no solver: while every object sleeps, the fingers
-    /// rest and nothing is near, the gripper simply follows the plan.
-    fn free_ticks(&self, plan: impl Iterator<Item = (Tool, bool)>) -> usize {
-        if !self.items.iter().all(|item| self.world.bodies[item.body].is_sleeping()) {
+    fn tick(&mut self) -> bool {
+        let motion @ Motion { tick, .. } = self.motion;
+        self.gripper.drive(&mut self.world, motion.pose(tick), motion.pose(tick + 1), motion.closing(tick));
+        for &body in &self.bodies {
+            if !self.world.bodies[body].is_sleeping() {
+                let body = &mut self.world.bodies[body];
+                body.set_angvel(body.angvel().move_towards(Vec3::ZERO, ROLLING_RESISTANCE * TICK_SECONDS), false);
+            }
+        }
+        self.world.step();
+        self.world.quarantine().is_empty()
+    }
+
+    /// How many of the next ticks, up to `end`, need no solver: while every object sleeps, the fingers
+    /// rest and nothing is near, the gripper simply follows its path.
+    fn free_ticks(&self, end: usize) -> usize {
+        let (motion, bodies) = (&self.motion, self.bodies.iter().map(|&body| &self.world.bodies[body]));
+        let on_path = self.tool().position.distance(motion.pose(motion.tick).position) < FREE_MARGIN / 4.0;
+        if !on_path || !bodies.clone().all(RigidBody::is_sleeping) {
             return 0;
         }
-        let reach = ROBOT.gripper.palm.truncate().length() / 2.0 + FREE_MARGIN;
-        let colliders = self.items.iter().flat_map(|item| self.world.bodies[item.body].colliders());
-        let obstacles: Vec<_> =
-            colliders.map(|&collider| self.world.colliders[collider].compute_aabb()).collect();
+        let hand = &self.gripper.hand;
+        let span = hand.palm.max(hand.finger.with_y(hand.opening + 2.0 * hand.finger.y));
+        let reach = span.truncate().length() / 2.0 + FREE_MARGIN;
+        let colliders = bodies.flat_map(RigidBody::colliders);
+        let mut obstacles = self.walls.clone();
+        obstacles.extend(colliders.map(|&collider| self.world.colliders[collider].compute_aabb()));
         let clear = |tips: Vec3| {
             obstacles.iter().all(|obstacle| {
                 let gap = tips - tips.clamp(obstacle.mins, obstacle.maxs);
                 gap.z > FREE_MARGIN || gap.truncate().length() > reach
             })
         };
-        plan.take_while(|&(tool, closing)| clear(tool.position) && self.gripper.at_stop(&self.world, closing))
-            .count()
+        let free = |&tick: &usize| {
+            clear(motion.pose(tick + 1).position) && self.gripper.at_stop(&self.world, motion.closing(tick))
+        };
+        (motion.tick..end).take_while(free).count()
     }
 }
 
-fn collider(solid: &Solid) -> ColliderBuilder {
-    let (pose, shape) = solid.collider();
-    ColliderBuilder::new(shape)
-        .position(pose)
+fn collider((pose, shape): &(Pose, SharedShape)) -> ColliderBuilder {
+    ColliderBuilder::new(shape.clone())
+        .position(*pose)
         .collision_groups(InteractionGroups::all().with_memberships(Group::GROUP_2))
 }
 
-fn insert(world: &mut PhysicsWorld, object: &'static Object, pose: Pose) -> Item {
+fn insert(world: &mut PhysicsWorld, object: &Object, pose: Pose) -> RigidBodyHandle {
     let body = world.insert_body(RigidBodyBuilder::dynamic().pose(pose).angular_damping(ANGULAR_DAMPING));
-    let colliders: Vec<_> = object.colliders.iter().map(collider).collect();
-    let volume: f32 = colliders.iter().map(|collider| collider.shape.mass_properties(1.0).mass()).sum();
-    for collider in colliders {
-        world.insert_collider(collider.density(object.mass / volume).friction(object.friction), Some(body));
+    world.bodies[body].activation_mut().time_until_sleep = SLEEP_SECONDS;
+    let shapes = &object.colliders.shapes;
+    let volume: f32 = shapes.iter().map(|(_, shape)| shape.mass_properties(1.0).mass()).sum();
+    for shape in shapes {
+        world.insert_collider(collider(shape).density(object.mass / volume).friction(object.friction), Some(body));
     }
-    Item { object, pose, held: false, body }
+    body
 }
 
 #[cfg(test)]

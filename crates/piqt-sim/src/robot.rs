@@ -1,42 +1,34 @@
-//! The robot's description, from `assets/robot.toml`.
-
-use std::sync::LazyLock;
+//! The robot: an arm with a parallel gripper, and a camera on its base.
+//! Positions are in the base frame, and angles in radians.
 
 use glam::{Quat, Vec3};
 use rapier3d::prelude::Pose;
 use serde::{Deserialize, Deserializer};
 
-use crate::solid::{Colour, Part};
+use crate::arm::Arm;
+use crate::solid::Colour;
 
-pub const JOINTS: usize = 7;
-
-pub static ROBOT: LazyLock<Robot> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../assets/robot.toml")).expect("the built-in robot is valid")
-});
-
-/// Positions are in the base frame, and angles in radians.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Robot {
-    pub colours: Vec<Colour>,
-    pub tool_length: f32,
-    pub home: Vec3,
+    pub arm: Arm,
+    pub hand: Hand,
     pub workspace: Workspace,
     pub camera: Mount,
-    pub gripper: Hand,
-    pub joints: [Joint; JOINTS],
 }
 
-#[derive(Deserialize)]
+/// The box that the fingertips may move in.
+#[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workspace {
     pub low: Vec3,
     pub high: Vec3,
+    /// Either way.
     #[serde(deserialize_with = "degrees")]
     pub yaw: f32,
+    /// Where the fingertips start.
+    pub home: Vec3,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
     pub eye: Vec3,
@@ -46,7 +38,7 @@ pub struct Mount {
     pub field_of_view: f32,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hand {
     pub opening: f32,
@@ -59,20 +51,18 @@ pub struct Hand {
     pub palm_colour: Colour,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Joint {
-    pub offset: f32,
-    pub axis: Vec3,
-    #[serde(deserialize_with = "degrees")]
-    pub limit: f32,
-    #[serde(deserialize_with = "degrees")]
-    pub rest: f32,
-    pub parts: Vec<Part>,
-}
-
 fn degrees<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
     f32::deserialize(deserializer).map(f32::to_radians)
+}
+
+impl Workspace {
+    pub fn home(&self) -> Tool {
+        Tool { position: self.home, yaw: 0.0 }
+    }
+
+    pub fn nearest(&self, tool: Tool) -> Tool {
+        Tool { position: tool.position.clamp(self.low, self.high), yaw: tool.yaw.clamp(-self.yaw, self.yaw) }
+    }
 }
 
 /// The pose of the gripper, which always points down. At zero yaw the fingers close along y.
@@ -90,6 +80,11 @@ impl Tool {
 
     pub fn shifted(self, by: Vec3) -> Self {
         Self { position: self.position + by, ..self }
+    }
+
+    /// Moved on as from `from` to `to`.
+    pub fn carried(self, from: Self, to: Self) -> Self {
+        Self { position: self.position + to.position - from.position, yaw: self.yaw + to.yaw - from.yaw }
     }
 
     pub fn lerp(self, to: Self, share: f32) -> Self {

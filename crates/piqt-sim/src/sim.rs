@@ -1,49 +1,77 @@
 //! The environment: episodes, rewards and observations.
 
-use anyhow::{Context as _, Result, ensure};
-use glam::Vec3;
-use piqt_core::{Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Spec, Step, Task};
+use std::sync::Arc;
 
-use crate::arm;
-use crate::config::{Marked, SimConfig};
-use crate::control::{self, ACTION_DIM, STATE_DIM};
-use crate::experiment::Experiment;
+use anyhow::{Context as _, Result, ensure};
+use glam::{Vec2, Vec3};
+use piqt_core::{Bounds, Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Spec, Step, Task};
+use rand::seq::IndexedRandom;
+
+use crate::config::{Control, Marked, SimConfig};
+use crate::control::{self, ACTION_DIM, Action, STATE_DIM};
+use crate::experiment::{Brief, Experiment, Told};
 use crate::explorer::Explorer;
-use crate::physics::{Item, Physics};
-use crate::robot::{ROBOT, Tool};
-use crate::scene::{Scene, TARGET};
+use crate::goal::{self, ROLES, TARGET};
+use crate::motion::{TICK_SECONDS, TICKS};
+use crate::robot::Robot;
+use crate::scene::Scene;
+use crate::solid::Solid;
 use crate::view::View;
 
-/// How far a picked object must rise.
-const LIFT: f32 = 0.08;
 /// The parts of an episode that have random streams of their own.
 const SCENE_STREAM: u64 = 0;
 const EXPLORER_STREAM: u64 = 1;
+const WORDING_STREAM: u64 = 2;
 
-/// The simulated kitchen.
+/// One copy of an experiment's world.
 pub struct Sim {
     config: SimConfig,
-    experiment: &'static Experiment,
+    experiment: Arc<Experiment>,
     spec: Spec,
     episode: Option<Episode>,
 }
 
 struct Episode {
-    base: Vec3,
-    physics: Physics,
+    task: usize,
+    scene: Scene,
     view: View,
     explorer: Explorer,
+    previous: Action,
     steps: usize,
     ended: bool,
 }
 
 impl Sim {
-    pub fn new(experiment: &str, config: &SimConfig) -> Result<Self> {
+    /// A task that is told by language has its sentence in its context, but no embedding of it.
+    pub fn new(experiment: Arc<Experiment>, config: &SimConfig) -> Result<Self> {
         config.validate()?;
         let [height, width] = config.image;
-        let image = ImageShape { height, width, channels: 3 };
-        let spec = Spec { image, state_dim: STATE_DIM, action_dim: ACTION_DIM, marker_roles: 1 };
-        Ok(Self { config: config.clone(), experiment: Experiment::named(experiment)?, spec, episode: None })
+        let (markers, marker_roles) = if experiment.told == Told::Image { (2, ROLES) } else { (0, 0) };
+        let spec = Spec {
+            image: ImageShape { height, width, channels: 3 },
+            state_dim: STATE_DIM,
+            action_dim: ACTION_DIM,
+            markers,
+            marker_roles,
+            embedding_dim: 0,
+            locates_gripper: true,
+        };
+        Ok(Self { config: config.clone(), experiment, spec, episode: None })
+    }
+
+    fn markers(&self, brief: &Brief, scene: &Scene, view: &View) -> Result<Vec<Marker>> {
+        let items = &scene.physics.items;
+        let marked = match self.config.marked {
+            Marked::Target => &items[TARGET],
+            Marked::Distractor => {
+                items.get(brief.objects.len()).context("env.marked is `distractor`, but the scene has none")?
+            }
+        };
+        let marker = |role: goal::Role, Vec2 { x, y }| Marker { role: role as usize, x, y };
+        let target = marker(brief.goal.role(), view.locate(marked.parts().map(|part| part.solid)));
+        let destination =
+            brief.goal.destination(items).map(|solids| marker(goal::Role::Destination, view.locate(solids)));
+        Ok([target].into_iter().chain(destination).collect())
     }
 }
 
@@ -57,80 +85,94 @@ impl Env for Sim {
     }
 
     fn reset(&mut self, task: usize, seed: u64) -> Result<(Context, Observation)> {
-        let count = self.tasks().len();
-        ensure!(task < count, "there is no task {task}: this experiment has {count}");
+        let Experiment { tasks, briefs, stage, robot, told, .. } = &*self.experiment;
+        ensure!(task < tasks.len(), "there is no task {task}: this experiment has {}", tasks.len());
+        let (brief, instruction) = (&briefs[task], &tasks[task].instruction);
         let stream = |part| Seed(seed).stream(Role::Simulation, part);
-        let (target, distractors) = (self.experiment.targets[task], self.experiment.distractors(task));
-        let Scene { objects, base, light } = Scene::draw(target, &distractors, &mut stream(SCENE_STREAM));
-        let physics = Physics::new(&objects, Tool { position: base + ROBOT.home, yaw: 0.0 });
+        let scene = stage.draw(&tasks[task], brief, robot, &mut stream(SCENE_STREAM))?;
         let layers = self.episode.take().map(|last| last.view.into_layers()).unwrap_or_default();
-        let view = View::new(self.config.image, base, light, &physics.items, layers);
-        let centre = view.locate(match self.config.marked {
-            Marked::Target => &physics.items[TARGET],
-            Marked::Distractor => &physics.items[TARGET + 1],
-        });
-        let explorer = Explorer::new(self.config.explorer_noise, stream(EXPLORER_STREAM));
-        let episode = self.episode.insert(Episode { base, physics, view, explorer, steps: 0, ended: false });
-        Ok((Context { markers: vec![Marker { role: 0, x: centre.x, y: centre.y }] }, episode.observe()))
+        let view = View::new(self.config.image, &self.experiment, &scene, layers);
+
+        let mut context = Context::default();
+        if *told == Told::Image {
+            context.markers = self.markers(brief, &scene, &view)?;
+        } else {
+            let sentence = brief.wordings(self.config.wordings).choose(&mut stream(WORDING_STREAM));
+            context.sentence =
+                sentence.with_context(|| format!("`{instruction}` has no held_out_wordings"))?.clone();
+        }
+        let explorer = Explorer::new(self.config.explorer_noise * brief.explorer_noise, stream(EXPLORER_STREAM));
+        let episode = Episode { task, scene, view, explorer, previous: Action::default(), steps: 0, ended: false };
+        Ok((context, self.episode.insert(episode).observe(robot)))
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
         let episode = self.episode.as_mut().filter(|episode| !episode.ended);
         let episode = episode.context("no episode is running: reset the environment before a step")?;
-        let mut action: [f32; ACTION_DIM] = action
+        let mut action: Action = action
             .try_into()
             .ok()
             .with_context(|| format!("an action has {ACTION_DIM} values, not {}", action.len()))?;
         ensure!(action.iter().all(|value| value.is_finite()), "the action {action:?} is not finite");
 
-        let tool = episode.tool();
-        control::bounds(tool).clip(&mut action);
-        let (goal, close) = control::decode(tool, action);
-        let sound = episode.physics.advance(arm::furthest_reachable(tool, goal).shifted(episode.base), close);
-        episode.steps += 1;
+        let (robot, brief) = (&self.experiment.robot, &self.experiment.briefs[episode.task]);
+        episode.bounds(robot).clip(&mut action);
+        let control = self.config.control.unwrap_or(self.experiment.control);
+        let latency = if control == Control::Blocking { 0.0 } else { self.config.latency };
+        let sound = episode.act(robot, action, control, (latency / TICK_SECONDS).round() as usize);
 
-        let success = sound && picked(&episode.physics.items);
+        let success = sound && brief.goal.is_met(&episode.scene.physics.items);
         let ending = if !sound {
             Some(Ending::Diverged)
         } else if success {
             Some(Ending::Terminated)
         } else {
-            (episode.steps >= self.config.max_steps).then_some(Ending::Truncated)
+            (episode.steps >= self.config.max_steps.unwrap_or(brief.max_steps)).then_some(Ending::Truncated)
         };
         episode.ended = ending.is_some();
-        Ok(Step { observation: episode.observe(), reward: f32::from(success), success, ending })
+        Ok(Step { observation: episode.observe(robot), reward: f32::from(success), success, ending })
     }
 
     fn scripted_action(&mut self) -> Option<Vec<f32>> {
-        let episode = self.episode.as_mut()?;
-        let mut action = episode.explorer.act(&episode.physics);
-        control::bounds(episode.tool()).clip(&mut action);
+        let (episode, robot) = (self.episode.as_mut()?, &self.experiment.robot);
+        let mut action = episode.explorer.act(&self.experiment.briefs[episode.task].goal, &episode.scene, robot);
+        episode.bounds(robot).clip(&mut action);
         Some(action.to_vec())
     }
 }
 
 impl Episode {
-    /// The gripper's pose in the base frame.
-    fn tool(&self) -> Tool {
-        self.physics.tool().shifted(-self.base)
+    /// Runs the last action through the latency, then this one, from wherever that leaves the gripper,
+    /// until the next observation. False if the simulation broke down.
+    fn act(&mut self, robot: &Robot, action: Action, control: Control, latency: usize) -> bool {
+        let Scene { physics, base, .. } = &mut self.scene;
+        (self.previous, self.steps) = (action, self.steps + 1);
+        if !physics.run(latency) {
+            return false;
+        }
+        let tool = physics.tool().shifted(-*base);
+        let (goal, close) = control::decode(tool, action);
+        let goal = robot.arm.furthest_reachable(tool, robot.workspace.nearest(goal));
+        physics.motion = physics.motion.then(physics.tool(), goal.shifted(*base), close, control);
+        physics.run(TICKS - latency)
     }
 
-    fn observe(&mut self) -> Observation {
+    fn bounds(&self, robot: &Robot) -> Bounds {
+        control::bounds(&robot.workspace, self.scene.physics.expected_tool().shifted(-self.scene.base))
+    }
+
+    fn observe(&mut self, robot: &Robot) -> Observation {
+        let Scene { physics, base, .. } = &self.scene;
+        let goal = if physics.motion.is_running() { physics.motion.to } else { physics.tool() };
+        let [tool, goal] = [physics.tool(), goal].map(|tool| tool.shifted(-*base));
         Observation {
-            image: self.view.render(&self.physics),
-            state: control::state(self.tool(), self.physics.opening(), self.physics.closing).to_vec(),
-            bounds: control::bounds(self.tool()),
+            image: self.view.render(robot, &self.scene),
+            state: control::state(robot, tool, physics.opening(), self.previous, goal),
+            gripper: Some(self.view.locate([Solid::cuboid(Vec3::ZERO, physics.tool().position)]).into()),
+            bounds: self.bounds(robot),
         }
     }
 }
 
-/// The target is held high enough, and nothing else is held or has come up with it.
-fn picked(items: &[Item]) -> bool {
-    items.iter().enumerate().all(|(index, item)| {
-        let lifted = item.rise() >= LIFT;
-        if index == TARGET { item.held && lifted } else { !item.held && !lifted }
-    })
-}
-
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

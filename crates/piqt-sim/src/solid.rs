@@ -1,54 +1,57 @@
-//! The primitive solids that everything is built from.
+//! The solids that everything is built from.
 
-use glam::{EulerRot, Mat3, Quat, Vec3};
+use std::sync::Arc;
+
+use glam::{Mat3, Quat, Vec3};
 use rapier3d::prelude::{Pose, SharedShape};
-use serde::Deserialize;
+
+use crate::mesh::{self, Mesh};
 
 /// The radius of a colliding cylinder's edges. Sharp ones give noisy contacts, on which cans creep.
 const RIM: f32 = 0.003;
 
 pub type Colour = [u8; 3];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// A unit shape, which spans -1 to 1 along each axis.
+#[derive(Clone, Debug)]
 pub enum Shape {
     Box,
     Ellipsoid,
     /// Along its own z.
     Cylinder,
+    Mesh(Arc<Mesh>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(from = "Written")]
+#[derive(Clone, Debug)]
 pub struct Solid {
     pub shape: Shape,
     pub half: Vec3,
     pub pose: Pose,
 }
 
-/// A solid as the assets give it.
-#[derive(Deserialize)]
-struct Written {
-    shape: Shape,
-    size: Vec3,
-    at: Vec3,
-    #[serde(default)]
-    turn: [f32; 3],
+/// A solid that the camera sees.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub solid: Solid,
+    pub colour: Colour,
 }
 
-impl From<Written> for Solid {
-    fn from(Written { shape, size, at, turn }: Written) -> Self {
-        let [x, y, z] = turn.map(f32::to_radians);
-        Self { shape, half: size / 2.0, pose: Pose::from_parts(at, Quat::from_euler(EulerRot::ZYX, z, y, x)) }
+impl Part {
+    pub fn placed(&self, frame: &Pose) -> Self {
+        Self { solid: self.solid.placed(frame), colour: self.colour }
     }
 }
 
-/// A visible solid, and which of its owner's colours it has.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Part {
-    #[serde(flatten)]
-    pub solid: Solid,
-    pub paint: usize,
+impl Shape {
+    /// The point of the unit shape that lies furthest along `direction`.
+    fn support(&self, direction: Vec3) -> Vec3 {
+        match self {
+            Self::Box => direction.signum(),
+            Self::Ellipsoid => direction.normalize_or_zero(),
+            Self::Cylinder => direction.truncate().normalize_or_zero().extend(direction.z.signum()),
+            Self::Mesh(mesh) => mesh::furthest(&mesh.outline, direction),
+        }
+    }
 }
 
 impl Solid {
@@ -58,34 +61,46 @@ impl Solid {
 
     /// This solid, when the frame that it is given in has the pose `frame`.
     pub fn placed(&self, frame: &Pose) -> Self {
-        Self { pose: *frame * self.pose, ..*self }
+        Self { pose: *frame * self.pose, ..self.clone() }
     }
 
-    /// How far the solid extends from its centre along a unit direction.
+    /// The greatest `point.dot(direction)` of any point in the solid.
     pub fn reach(&self, direction: Vec3) -> f32 {
         let local = self.pose.inverse_transform_vector(direction) * self.half;
-        match self.shape {
-            Shape::Box => local.abs().element_sum(),
-            Shape::Ellipsoid => local.length(),
-            Shape::Cylinder => local.truncate().length() + local.z.abs(),
-        }
+        self.pose.translation.dot(direction) + self.shape.support(local).dot(local)
     }
 
-    /// Maps the unit shape, which spans -1 to 1, onto this one about its centre.
+    /// Maps the unit shape onto this one about its centre.
     pub fn axes(&self) -> Mat3 {
         Mat3::from_quat(self.pose.rotation) * Mat3::from_diagonal(self.half)
     }
 
-    /// Rapier's round shapes are circular, so they take their radius from x.
-    pub fn collider(&self) -> (Pose, SharedShape) {
-        let Vec3 { x, y, z } = self.half;
-        match self.shape {
-            Shape::Box => (self.pose, SharedShape::cuboid(x, y, z)),
-            Shape::Ellipsoid => (self.pose, SharedShape::ball(x)),
-            Shape::Cylinder => {
-                let upright = Pose::from_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::Z));
-                (self.pose * upright, SharedShape::round_cylinder(z - RIM, x - RIM, RIM))
-            }
-        }
+    pub fn is_ball(&self) -> bool {
+        matches!(self.shape, Shape::Ellipsoid) && self.half.min_element() == self.half.max_element()
     }
+
+    /// What physics feels. A shape that rapier lacks, such as an oval or a mesh, is its convex hull.
+    /// `None` if that has no volume.
+    pub fn collider(&self) -> Option<(Pose, SharedShape)> {
+        let Vec3 { x, y, z } = self.half;
+        Some(match self.shape {
+            Shape::Box => (self.pose, SharedShape::cuboid(x, y, z)),
+            Shape::Ellipsoid if self.is_ball() => (self.pose, SharedShape::ball(x)),
+            Shape::Cylinder if x == y => {
+                let upright = Pose::from_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::Z));
+                let rim = RIM.min(x.min(z) / 2.0);
+                (self.pose * upright, SharedShape::round_cylinder(z - rim, x - rim, rim))
+            }
+            _ => {
+                let points = mesh::directions().map(|direction| self.shape.support(direction) * self.half);
+                let hull = SharedShape::convex_hull(&points.collect::<Vec<_>>())?;
+                (self.pose, Some(hull).filter(|hull| hull.mass_properties(1.0).mass() > 1e-10)?)
+            }
+        })
+    }
+}
+
+/// The greatest `point.dot(direction)` of any point in any of the solids.
+pub fn reach<'a>(solids: impl IntoIterator<Item = &'a Solid>, direction: Vec3) -> f32 {
+    solids.into_iter().map(|solid| solid.reach(direction)).fold(f32::MIN, f32::max)
 }

@@ -1,7 +1,7 @@
 //! Sampled transitions, decoded into the arrays that the updater and the learner upload.
 
 use piqt_core::{Bounds, Stream};
-use piqt_model::{HostImages, HostStates, Preprocessor};
+use piqt_model::{HostStates, HostTasks, Moment, Preprocessor};
 use piqt_replay::Sample;
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -11,7 +11,7 @@ use crate::config::Config;
 /// Host memory only, so it can be made on any thread. Arrays have a row a transition.
 #[derive(Clone)]
 pub struct Batch {
-    pub context: Vec<HostImages>,
+    pub tasks: HostTasks,
     pub current: HostStates,
     pub next: HostStates,
     pub actions: Vec<f32>,
@@ -29,9 +29,14 @@ impl Batch {
         // One crop for all three images of a transition, so that they stay aligned.
         let rows: Vec<_> =
             sample.transitions.iter().map(|t| (t.episode, t.step, preprocessor.random_corner(rng))).collect();
-        let states = |ahead| {
-            preprocessor.states(rows.iter().map(|&(e, step, corner)| (&e.observations[step + ahead], corner)))
-        };
+        let [current, next] = [0, 1].map(|ahead| {
+            Vec::from_iter(rows.iter().map(|&(e, step, corner)| Moment {
+                now: &e.observations[step + ahead],
+                first: &e.observations[0],
+                context: &e.context,
+                corner,
+            }))
+        });
         let mut ranked = Vec::new();
         if config.ranking.weight > 0.0 {
             for &(episode, step, _) in &rows[..sample.successes] {
@@ -48,12 +53,10 @@ impl Batch {
                 }
             }
         }
-        let starts: Vec<_> =
-            rows.iter().map(|&(e, _, corner)| (&e.observations[0], &e.context, corner)).collect();
         Self {
-            context: preprocessor.contexts(&starts),
-            current: states(0),
-            next: states(1),
+            tasks: preprocessor.tasks(&current),
+            current: preprocessor.states(&current),
+            next: preprocessor.states(&next),
             actions: rows.iter().flat_map(|&(e, step, _)| &e.actions[step]).copied().collect(),
             rewards: rows.iter().map(|&(e, step, _)| e.rewards[step]).collect(),
             continues: rows.iter().map(|&(e, step, _)| f32::from(!e.terminates_at(step))).collect(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use piqt_core::{EnvFactory, Role, Seed, Split, Task, TaskSampler};
+use piqt_core::{Ending, EnvFactory, Role, Seed, Split, Task, TaskSampler};
 use serde::Serialize;
 
 use crate::rollout::{Behaviour, play_many};
@@ -15,6 +15,8 @@ pub struct Evaluation {
     pub ci95: [f64; 2],
     pub episodes: usize,
     pub mean_steps: f64,
+    /// Episodes in which the simulation broke down. They count as failures.
+    pub diverged: usize,
     pub by_skill: BTreeMap<String, f64>,
     pub by_task: BTreeMap<String, f64>,
 }
@@ -32,14 +34,14 @@ pub fn evaluate(
     let sampler = TaskSampler::new(&tasks, split)?;
     let outcomes = play_many(make_env, behaviour, 0..episodes as u64, stop, |worker, index| {
         let episode = worker.play(&sampler, &mut seed.stream(Role::Evaluation, index))?;
-        Ok((&tasks[episode.task], episode.success, episode.steps()))
+        Ok((&tasks[episode.task], episode.success, episode.steps(), episode.ending))
     })?;
     if outcomes.len() < episodes {
         return Ok(None);
     }
     let rates = |name: fn(&Task) -> &String| {
         let mut counts = BTreeMap::<_, (f64, f64)>::new();
-        for (task, success, _) in &outcomes {
+        for (task, success, ..) in &outcomes {
             let (won, played) = counts.entry(name(task).clone()).or_default();
             (*won, *played) = (*won + f64::from(*success), *played + 1.0);
         }
@@ -51,6 +53,7 @@ pub fn evaluate(
         ci95: wilson(success, episodes as f64),
         episodes,
         mean_steps: outcomes.iter().map(|outcome| outcome.2).sum::<usize>() as f64 / episodes as f64,
+        diverged: outcomes.iter().filter(|outcome| outcome.3 == Ending::Diverged).count(),
         by_skill: rates(|task| &task.skill),
         by_task: rates(|task| &task.instruction),
     }))

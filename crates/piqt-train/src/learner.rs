@@ -88,7 +88,7 @@ impl Learner {
 
     pub fn losses(&self, batch: Labelled, pass: &mut Pass) -> Losses {
         let (q, states) = (&self.agent.q, batch.states);
-        let features = q.encode(&states.images, pass);
+        let features = q.encode(&states, pass);
         let representations = q.represent(features.clone(), states.state.clone(), batch.actions, pass);
         let logits = q.logits(representations.clone(), pass);
         let bellman = bellman_loss(logits.clone(), batch.targets.clone());

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 use burn::tensor::Device;
 use piqt_algo::{Cem, VARIANCE_FLOOR};
 use piqt_core::{Context, Observation, Spec};
-use piqt_kernels::{Noise, Pixels, Search};
-use piqt_model::{Architecture, Frozen, ModelConfig, QNetwork, matrix, weights};
+use piqt_kernels::{Noise, Search};
+use piqt_model::{Architecture, Frozen, ModelConfig, Moment, QNetwork, Tasks, matrix, weights};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, validate_cem};
@@ -96,29 +96,31 @@ pub struct Policy {
     architecture: Architecture,
     network: Frozen,
     search: Search,
-    context: Vec<Pixels>,
+    /// The episode's context and first observation, and the task that they tell.
+    start: Option<(Context, Observation, Tasks)>,
 }
 
 impl Policy {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Result<Self> {
         let architecture = snapshot.info.architecture()?;
         let network = Frozen::new(&architecture, matrix(snapshot.weights.clone(), 1, device).flatten(0, 1));
-        Ok(Self { architecture, network, search: fused(snapshot.info.cem), context: Vec::new() })
+        Ok(Self { architecture, network, search: fused(snapshot.info.cem), start: None })
     }
 
     /// Starts an episode.
     pub fn reset(&mut self, context: &Context, first: &Observation) {
         let preprocessor = &self.architecture.preprocessor;
-        let images = preprocessor.contexts(&[(first, context, preprocessor.centre())]);
-        self.context = images.iter().map(|images| images.upload(&self.network.device())).collect();
+        let tasks = preprocessor.tasks(&[Moment { now: first, first, context, corner: preprocessor.centre() }]);
+        self.start = Some((context.clone(), first.clone(), tasks.upload(1, &self.network.device())));
     }
 
     /// `seed` decides the candidates that the search draws.
     pub fn act(&self, observation: &Observation, seed: u64) -> Result<Decision> {
         let Architecture { preprocessor, spec, .. } = &self.architecture;
-        let states = preprocessor.states([(observation, preprocessor.centre())].into_iter());
-        let states = states.upload(&self.context, spec, &self.network.device());
-        let features = self.network.encode(&states.images);
+        let (context, first, tasks) = self.start.as_ref().context("reset the policy before it acts")?;
+        let states = preprocessor.states(&[Moment { now: observation, first, context, corner: preprocessor.centre() }]);
+        let states = states.upload(tasks, spec, &self.network.device());
+        let features = self.network.encode(&states);
         let best =
             self.network.head().search(features, states.state_and_bounds, self.search, Noise::new(seed));
         let logit = to_host(best.logits)?[0];

@@ -96,6 +96,7 @@ impl<'a> Worker<'a> {
             if let Some(ending) = step.ending {
                 return Ok(Episode {
                     task,
+                    skill: self.env.tasks()[task].skill.clone(),
                     context,
                     observations,
                     actions,

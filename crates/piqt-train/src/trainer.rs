@@ -45,8 +45,9 @@ pub struct Round {
     pub scripted: bool,
     /// Whether each of the explorer's episodes succeeded, or once learning has started each of the policy's.
     pub successes: Vec<bool>,
-    /// Episodes dropped because the simulation broke down.
-    pub diverged: usize,
+    pub episodes: usize,
+    /// The number and task of each episode that was dropped because the simulation broke down.
+    pub diverged: Vec<(u64, usize)>,
     pub losses: Vec<(&'static str, f64)>,
 }
 
@@ -145,14 +146,14 @@ impl Trainer {
     }
 
     fn store(&mut self, episodes: Vec<Episode>, scripted: bool) -> Round {
-        let mut round = Round { scripted, ..Round::default() };
+        let mut round = Round { scripted, episodes: episodes.len(), ..Round::default() };
         for episode in episodes {
             self.counters.episodes += 1;
             self.counters.env_steps += episode.steps() as u64;
             self.limiter.record(episode.steps(), !scripted);
             round.successes.extend((episode.scripted == scripted).then_some(episode.success));
             if episode.ending == Ending::Diverged {
-                round.diverged += 1;
+                round.diverged.push((self.counters.episodes, episode.task));
             } else {
                 self.replay.push(episode);
             }

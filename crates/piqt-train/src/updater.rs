@@ -56,15 +56,15 @@ impl Updater {
     pub fn label(&self, batch: Batch, rng: &mut Stream) -> Labelled {
         let (device, rows, action_dim) = (&self.first.device(), batch.rewards.len(), self.spec.action_dim);
         let column = |values| matrix(values, 1, device).reshape([rows]);
-        let context: Vec<_> = batch.context.iter().map(|images| images.upload(device)).collect();
-        let next = batch.next.upload(&context, &self.spec, device);
+        let tasks = batch.tasks.upload(rows, device);
+        let next = batch.next.upload(&tasks, &self.spec, device);
 
-        let features = self.first.encode(&next.images);
+        let features = self.first.encode(&next);
         let noise = Noise::new(rng.next_u64());
         let best =
-            self.first.head().search(features.clone(), next.state_and_bounds, fused(self.config.cem), noise);
+            self.first.head().search(features.clone(), next.state_and_bounds.clone(), fused(self.config.cem), noise);
         let (_, second) =
-            self.second.evaluate(self.second.encode(&next.images), next.state.clone(), best.actions.clone());
+            self.second.evaluate(self.second.encode(&next), next.state.clone(), best.actions.clone());
         let rewards = column(batch.rewards);
         let mut targets = bellman_targets(
             rewards.clone(),
@@ -86,7 +86,7 @@ impl Updater {
         });
         let ranked_rows = batch.ranked.len() / (self.ranked_actions * action_dim);
         Labelled {
-            states: batch.current.upload(&context, &self.spec, device),
+            states: batch.current.upload(&tasks, &self.spec, device),
             actions: matrix(batch.actions, action_dim, device).unsqueeze_dim(1),
             ranked: (ranked_rows > 0).then(|| {
                 matrix(batch.ranked, action_dim, device).reshape([

@@ -13,10 +13,9 @@ const MULTIPLY_ADDS: usize = 200_000_000_000;
 
 pub fn bench(args: BenchArgs) -> Result<()> {
     if args.benchmark == Benchmark::Sim {
-        let world = |name: &str| World { experiment: name.into(), config: SimConfig::default() };
         let cases = EXPERIMENTS
             .iter()
-            .map(|name| bench_sim(name, &*world(name).factory()))
+            .map(|name| bench_sim(name, &*World::new(name, SimConfig::default(), None)?.factory()))
             .collect::<Result<Vec<_>>>()?;
         let lines: Vec<_> = cases
             .iter()

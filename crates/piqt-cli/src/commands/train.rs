@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use piqt_bench::Workload;
 use piqt_core::{Seed, Split, TaskSampler, in_range};
 use piqt_train::{Behaviour, Config, Trainer};
 use toml::Table;
@@ -12,9 +13,9 @@ use super::play::summary;
 use crate::args::TrainArgs;
 use crate::log::Log;
 use crate::progress::{Budget, Progress};
-use crate::run_folder::{RunFolder, load_policy};
-use crate::world::World;
-use crate::{clip, config, device, workloads};
+use crate::run_folder::{self, RunFolder, load_policy};
+use crate::world::{self, World};
+use crate::{clip, config, device};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +24,7 @@ fn interrupted() -> bool {
 }
 
 pub fn train(args: TrainArgs) -> Result<()> {
-    let (resumed, config) = match &args.resume {
+    let (resumed, mut config) = match &args.resume {
         Some(path) => RunFolder::open(path).map(|(folder, config)| (Some(folder), config))?,
         None => (None, configure(&args)?),
     };
@@ -41,8 +42,10 @@ pub fn train(args: TrainArgs) -> Result<()> {
             60.0 * in_range("--minutes", args.minutes.unwrap_or(config.run.minutes), 0.0..=1e7)?,
         )),
     };
-    let world = World::new(&config.experiment, &config.env)?;
-    let workload = workloads::of_config(&config.preset, config.clone())?;
+    let world = World::new(&config.experiment, world::settings(&config.env)?, args.encoder.folder.as_ref())?;
+    config.env = world::stored(&world.config)?;
+    config.experiment = run_folder::copies(&world.experiment).into_iter().next().unwrap_or(config.experiment);
+    let workload = Workload::new(&config.preset, config.clone(), &world.spec()?)?;
     let init = args.init.as_deref().map(|path| load_policy(path).map(|policy| (path, policy))).transpose()?;
     let chosen = device::choose(args.device, || Ok(workload))?;
     let mut trainer = Trainer::new(config, world.factory(), &chosen.device)?;
@@ -60,13 +63,13 @@ pub fn train(args: TrainArgs) -> Result<()> {
     let folder = match resumed {
         Some(folder) => trainer.restore(&folder.checkpoint()).map(|()| folder)?,
         None => {
-            let folder = RunFolder::create(args.out.as_deref(), &trainer.config)?;
+            let folder = RunFolder::create(args.out.as_deref(), &trainer.config, &world.experiment)?;
             folder.save(&mut trainer).map(|()| folder)?
         }
     };
     eprintln!("run: {}", folder.path.display());
     let mut log = Log::open(&folder.path, trainer.counters)?;
-    learn(&mut trainer, &folder, &mut log, budget).with_context(|| {
+    learn(&mut trainer, &world, &folder, &mut log, budget).with_context(|| {
         format!("training stopped, and {} keeps its last good checkpoint", folder.path.display())
     })?;
     finish(&trainer, &world, &folder, &mut log)
@@ -82,7 +85,7 @@ fn configure(args: &TrainArgs) -> Result<Config> {
 }
 
 /// Runs rounds until the budget is spent, and saves.
-fn learn(trainer: &mut Trainer, folder: &RunFolder, log: &mut Log, budget: Budget) -> Result<()> {
+fn learn(trainer: &mut Trainer, world: &World, folder: &RunFolder, log: &mut Log, budget: Budget) -> Result<()> {
     let (started, from, run) = (Instant::now(), trainer.counters, trainer.config.run);
     let stop = || interrupted() || matches!(budget, Budget::Time(time) if started.elapsed() >= time);
     let mut progress = Progress::new(budget, from, started);
@@ -101,17 +104,21 @@ fn learn(trainer: &mut Trainer, folder: &RunFolder, log: &mut Log, budget: Budge
         }
         let round = trainer.round(steps, episodes, &stop)?;
         log.add_round(&round);
+        for &(number, task) in &round.diverged {
+            let instruction = &world.experiment.tasks[task].instruction;
+            progress.say(&format!("the physics diverged in episode {number} ({instruction}), which is dropped"));
+        }
         let due = trainer.counters.step.checked_div(run.eval_steps) > before.step.checked_div(run.eval_steps);
         let evaluation = if due { trainer.evaluate(Split::Train, run.eval_episodes, &stop)? } else { None };
         let now = from.seconds + started.elapsed().as_secs_f64();
         trainer.counters.seconds = now;
         progress.update(&round, trainer.counters);
         if let Some(evaluation) = &evaluation {
-            log.add("eval_success", evaluation.success);
+            log.add_evaluation(evaluation);
             progress.say(&format!(
                 "step {}, without exploration, {}",
                 trainer.counters.step,
-                summary(evaluation, Split::Train)
+                summary(evaluation, "train tasks")
             ));
         }
         if evaluation.is_some() || now - logged >= run.log_seconds {
@@ -135,7 +142,7 @@ fn finish(trainer: &Trainer, world: &World, folder: &RunFolder, log: &mut Log) -
         eprintln!("saved at step {}; evaluating on {episodes} episodes", trainer.counters.step);
     }
     let evaluation = trainer.evaluate(Split::Train, episodes, &interrupted)?;
-    evaluation.iter().for_each(|evaluation| log.add("eval_success", evaluation.success));
+    evaluation.iter().for_each(|evaluation| log.add_evaluation(evaluation));
     log.write(trainer.counters)?;
     let Some(evaluation) = evaluation else {
         eprintln!(
@@ -148,12 +155,12 @@ fn finish(trainer: &Trainer, world: &World, folder: &RunFolder, log: &mut Log) -
     let (snapshot, gif) = (trainer.snapshot()?, folder.path.join("policy.gif"));
     let (behaviour, tasks) = (
         Behaviour::greedy(&snapshot, trainer.acting_device()),
-        TaskSampler::new(world.make()?.tasks(), Split::Train)?,
+        TaskSampler::new(&world.experiment.tasks, Split::Train)?,
     );
     clip::record(world, behaviour, &tasks, episodes.min(6) as u64, Seed(trainer.config.seed), &gif)?;
     let text = format!(
         "{}\npolicy: {}\nclip:   {}",
-        summary(&evaluation, Split::Train),
+        summary(&evaluation, "train tasks"),
         folder.policy().display(),
         gif.display()
     );

@@ -10,7 +10,8 @@ pub struct Camera {
     pub eye: Vec3,
     /// Takes `(x, y, 1)` in the image to the ray through it, whose length along the view is 1.
     pub rays: Mat3,
-    projection: Mat3,
+    /// Its inverse.
+    pub projection: Mat3,
 }
 
 impl Camera {
@@ -31,10 +32,11 @@ impl Camera {
         if centre.z <= x.z.abs() + y.z.abs() + z.z.abs() {
             return [Vec2::ZERO, Vec2::ONE];
         }
-        match solid.shape {
+        match &solid.shape {
             Shape::Ellipsoid => outline(centre, &[x, y, z]),
             Shape::Cylinder => union([centre + z, centre - z].map(|end| outline(end, &[x, y]))),
             Shape::Box => union([x + y, x - y, y - x, -x - y].map(|edge| outline(centre + edge, &[z]))),
+            Shape::Mesh(mesh) => union(mesh.outline.iter().map(|at| outline(centre + x * at.x + y * at.y + z * at.z, &[]))),
         }
     }
 

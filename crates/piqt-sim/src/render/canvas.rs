@@ -2,9 +2,9 @@
 
 use glam::{Mat3, Vec2, Vec3};
 
-use super::Camera;
 use super::ray::{self, Hit, select};
-use crate::solid::{Colour, Shape, Solid};
+use super::{Camera, triangles};
+use crate::solid::{Colour, Part, Shape, Solid};
 
 /// Rows are drawn in whole SIMD vectors of this many samples.
 const LANES: usize = 4;
@@ -14,6 +14,16 @@ pub struct Light {
     pub towards: Vec3,
     pub ambient: f32,
     pub direct: f32,
+}
+
+impl Light {
+    /// `facing` is the cosine of the angle between a surface's normal and the lamp.
+    #[inline(always)]
+    fn shade(&self, albedo: Vec3, facing: f32) -> u32 {
+        // Faces turned from the lamp keep a little of its shading, so that they still look round.
+        let lit = albedo * (self.ambient + self.direct * select(facing > 0.0, facing, 0.25 * facing));
+        byte(lit.x) | byte(lit.y) << 8 | byte(lit.z) << 16
+    }
 }
 
 #[derive(Default)]
@@ -43,11 +53,21 @@ impl Canvas {
         self.colour.clone_from(&other.colour);
     }
 
-    pub fn draw(&mut self, camera: &Camera, light: &Light, solid: &Solid, colour: Colour) {
-        match solid.shape {
-            Shape::Box => self.cast(camera, light, solid, colour, ray::cube),
-            Shape::Ellipsoid => self.cast(camera, light, solid, colour, ray::sphere),
-            Shape::Cylinder => self.cast(camera, light, solid, colour, ray::cylinder),
+    pub fn draw(&mut self, camera: &Camera, light: &Light, Part { solid, colour }: &Part) {
+        let albedo = Vec3::from(colour.map(f32::from));
+        match &solid.shape {
+            Shape::Box => self.cast(camera, light, solid, albedo, ray::cube),
+            Shape::Ellipsoid => self.cast(camera, light, solid, albedo, ray::sphere),
+            Shape::Cylinder => self.cast(camera, light, solid, albedo, ray::cylinder),
+            Shape::Mesh(mesh) => {
+                let size = Vec2::new(self.columns as f32, self.rows as f32);
+                triangles::cover(camera, size, solid, mesh, |column, row, depth, normal| {
+                    let at = row * self.stride + column;
+                    if depth < self.depth[at] {
+                        (self.depth[at], self.colour[at]) = (depth, light.shade(albedo, normal.dot(light.towards)));
+                    }
+                });
+            }
         }
     }
 
@@ -56,7 +76,7 @@ impl Canvas {
         camera: &Camera,
         light: &Light,
         solid: &Solid,
-        colour: Colour,
+        albedo: Vec3,
         meet: impl Fn(Vec3, Vec3) -> Hit,
     ) {
         let size = Vec2::new(self.columns as f32, self.rows as f32);
@@ -73,8 +93,7 @@ impl Canvas {
         let origin = to_unit * (camera.eye - solid.pose.translation);
         let rays = to_unit * camera.rays;
         let across = rays.x_axis / size.x;
-        let lamp = solid.pose.inverse_transform_vector(light.towards) * light.direct;
-        let (ambient, albedo) = (light.ambient, Vec3::from(colour.map(f32::from)));
+        let lamp = solid.pose.inverse_transform_vector(light.towards);
 
         for row in low.y as usize..high.y as usize {
             let first = rays * ((Vec2::new(left as f32, row as f32) + 0.5) / size).extend(1.0);
@@ -83,12 +102,10 @@ impl Canvas {
             for (column, (depth, colour)) in samples.enumerate() {
                 let hit = meet(origin, first + across * column as i32 as f32);
                 let normal = hit.normal * shrink;
-                let facing = normal.dot(lamp) / normal.length();
-                // Faces turned from the lamp keep a little of its shading, so that they still look round.
-                let lit = albedo * (ambient + select(facing > 0.0, facing, 0.25 * facing));
+                let lit = light.shade(albedo, normal.dot(lamp) / normal.length());
                 let nearest = (hit.distance < *depth) & (hit.distance > 0.0);
                 *depth = select(nearest, hit.distance, *depth);
-                *colour = select(nearest, byte(lit.x) | byte(lit.y) << 8 | byte(lit.z) << 16, *colour);
+                *colour = select(nearest, lit, *colour);
             }
         }
     }
@@ -127,17 +144,18 @@ mod tests {
     use rapier3d::prelude::Pose;
 
     use super::*;
-    use crate::robot::ROBOT;
+    use crate::mesh;
+    use crate::support::built_in;
 
     const SIZE: [usize; 2] = [200, 301];
 
     /// The red channel of unlit solids on black.
     fn picture(solids: &[(Solid, u8)]) -> Vec<u8> {
-        let camera = Camera::new(&ROBOT.camera, Vec3::ZERO, SIZE);
+        let camera = Camera::new(&built_in("saycan-pick").robot.camera, Vec3::ZERO, SIZE);
         let mut canvas = Canvas::default();
         canvas.clear(SIZE, [0; 3]);
         for (solid, red) in solids {
-            canvas.draw(&camera, &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 }, solid, [*red, 0, 0]);
+            canvas.draw(&camera, &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 }, &Part { solid: solid.clone(), colour: [*red, 0, 0] });
         }
         canvas.image().into_iter().step_by(3).collect()
     }
@@ -147,13 +165,13 @@ mod tests {
         for shape in [Shape::Box, Shape::Ellipsoid, Shape::Cylinder] {
             let pose =
                 Pose::from_parts(Vec3::new(0.45, 0.1, 0.1), Quat::from_scaled_axis(Vec3::new(0.5, 0.9, 0.2)));
-            let solid = Solid { shape, half: Vec3::new(0.03, 0.05, 0.08), pose };
-            let red = picture(&[(solid, 200)]);
+            let solid = Solid { shape: shape.clone(), half: Vec3::new(0.03, 0.05, 0.08), pose };
+            let red = picture(&[(solid.clone(), 200)]);
             let covered =
                 (0..red.len()).filter(|&i| red[i] > 0).map(|i| Vec2::new((i % 301) as f32, (i / 301) as f32));
             let drawn =
                 [covered.clone().reduce(Vec2::min).unwrap(), covered.reduce(Vec2::max).unwrap() + 1.0];
-            let expected = Camera::new(&ROBOT.camera, Vec3::ZERO, SIZE).bounding_box(&solid);
+            let expected = Camera::new(&built_in("saycan-pick").robot.camera, Vec3::ZERO, SIZE).bounding_box(&solid);
             for (drawn, expected) in drawn.into_iter().zip(expected) {
                 assert!(drawn.abs_diff_eq(expected * Vec2::new(301.0, 200.0), 1.5), "{shape:?}");
             }
@@ -162,11 +180,24 @@ mod tests {
     }
 
     #[test]
+    fn a_mesh_of_a_box_looks_and_hides_like_the_box() {
+        let (vertices, triangles) = rapier3d::prelude::Cuboid::new(Vec3::new(0.03, 0.05, 0.08)).to_trimesh();
+        for turn in 0..20 {
+            let pose = Pose::from_parts(Vec3::new(0.5, 0.0, 0.1), Quat::from_scaled_axis(Vec3::new(0.5, 0.9, 0.2) * turn as f32));
+            let mesh = mesh::solid(&vertices, &triangles).placed(&pose);
+            let rod = (Solid::cuboid(Vec3::new(0.3, 0.02, 0.02), pose.translation), 80);
+            let [drawn, cast] = [mesh.clone(), Solid { shape: Shape::Box, ..mesh }].map(|solid| picture(&[rod.clone(), (solid, 200)]));
+            let differing = drawn.iter().zip(&cast).filter(|(a, b)| a != b).count();
+            assert!(differing < 8 && drawn.iter().filter(|&&red| red == 200).count() > 500, "{differing}");
+        }
+    }
+
+    #[test]
     fn the_nearer_solid_wins_in_either_order() {
         let along_view =
-            |share| Solid::cuboid(Vec3::splat(0.05), ROBOT.camera.eye.lerp(ROBOT.camera.target, share));
+            |share| Solid::cuboid(Vec3::splat(0.05), built_in("saycan-pick").robot.camera.eye.lerp(built_in("saycan-pick").robot.camera.target, share));
         let (near, far) = ((along_view(0.7), 50), (along_view(1.0), 250));
-        assert_eq!(picture(&[near, far])[100 * 301 + 150], 50);
+        assert_eq!(picture(&[near.clone(), far.clone()])[100 * 301 + 150], 50);
         assert_eq!(picture(&[far, near])[100 * 301 + 150], 50);
     }
 }

@@ -1,0 +1,87 @@
+//! Batches of a network's input, in host memory and on a device.
+
+use std::sync::Arc;
+
+use burn::tensor::{Device, Tensor, TensorData};
+use piqt_core::Spec;
+use piqt_kernels::{Map, Pixels};
+
+/// A batch of equal images.
+#[derive(Clone)]
+pub struct HostImages {
+    pub bytes: Arc<Vec<u8>>,
+    pub map: Map,
+}
+
+/// What tells each row its task, and stays the same through an episode.
+#[derive(Clone)]
+pub struct HostTasks {
+    pub overlays: Option<HostImages>,
+    /// A row each: every marker's coordinates, then which roles there are.
+    pub markers: Vec<f32>,
+    pub embeddings: Vec<f32>,
+}
+
+/// What changes from step to step.
+#[derive(Clone)]
+pub struct HostStates {
+    pub images: HostImages,
+    pub closeups: Option<HostImages>,
+    /// A row each: the state, the lowest safe action and the highest.
+    pub state_and_bounds: Vec<f32>,
+}
+
+/// [`HostTasks`] on a device.
+#[derive(Clone, Default)]
+pub struct Tasks {
+    overlays: Option<Pixels>,
+    pub markers: Option<Tensor<2>>,
+    pub embeddings: Option<Tensor<2>>,
+}
+
+/// A batch of observations with their tasks, on a device.
+pub struct States {
+    /// One batch for each tower that reads pixels.
+    pub images: Vec<Pixels>,
+    pub tasks: Tasks,
+    /// `[batch, state_dim]`
+    pub state: Tensor<2>,
+    /// `[batch, state_dim + 2 * action_dim]`
+    pub state_and_bounds: Tensor<2>,
+}
+
+impl HostImages {
+    fn upload(&self, device: &Device) -> Pixels {
+        Pixels::upload(self.bytes.clone(), self.map.batch(self.bytes.len() / self.map.values()), device)
+    }
+}
+
+impl HostTasks {
+    pub fn upload(self, rows: usize, device: &Device) -> Tasks {
+        let upload = |values: Vec<f32>| Some(values.len() / rows).filter(|&width| width > 0).map(|width| matrix(values, width, device));
+        Tasks {
+            overlays: self.overlays.map(|images| images.upload(device)),
+            markers: upload(self.markers),
+            embeddings: upload(self.embeddings),
+        }
+    }
+}
+
+impl HostStates {
+    pub fn upload(self, tasks: &Tasks, spec: &Spec, device: &Device) -> States {
+        let state_and_bounds = matrix(self.state_and_bounds, spec.state_dim + 2 * spec.action_dim, device);
+        let closeups = self.closeups.map(|images| images.upload(device));
+        States {
+            images: [self.images.upload(device)].into_iter().chain(tasks.overlays.clone()).chain(closeups).collect(),
+            tasks: tasks.clone(),
+            state: state_and_bounds.clone().narrow(1, 0, spec.state_dim),
+            state_and_bounds,
+        }
+    }
+}
+
+/// Uploads row-major `values` as a matrix with this many columns.
+pub fn matrix(values: Vec<f32>, columns: usize, device: &Device) -> Tensor<2> {
+    let rows = values.len() / columns;
+    Tensor::from_data(TensorData::new(values, [rows, columns]), device)
+}

@@ -1,0 +1,214 @@
+use std::fs;
+use std::sync::Arc;
+
+use glam::Vec3;
+use piqt_core::{Split, Task};
+use rand::RngExt;
+use rapier3d::prelude::{Ball, Cuboid};
+use tempfile::TempDir;
+
+use super::*;
+use crate::Sim;
+use crate::sim::tests::{noiseless, scripted, training_success};
+use crate::support::{built_in, stream};
+
+const WORKSHOP: &str = include_str!("../../../../docs/example/workshop.toml");
+const ARM: &str = include_str!("../../../../docs/example/arm.urdf");
+const WEDGE: &str = include_str!("../../../../docs/example/wedge.obj");
+
+/// A folder that holds the documented example.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE)].map(|(name, text)| folder.write(name, text));
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    #[track_caller]
+    fn edit(self, name: &str, old: &str, new: &str) -> Self {
+        let text = fs::read_to_string(self.0.path().join(name)).unwrap();
+        assert!(text.contains(old), "{old}");
+        self.write(name, text.replacen(old, new, 1));
+        self
+    }
+
+    fn load(&self) -> Result<Experiment> {
+        Experiment::load(self.0.path().join("my.toml").to_str().unwrap())
+    }
+
+    /// The wedge's sides as it stands.
+    fn wedge(&self) -> Vec3 {
+        let solids = &self.load().unwrap().briefs[0].objects[0].colliders.solids.clone();
+        Vec3::AXES.map(|axis| crate::solid::reach(solids, axis) + crate::solid::reach(solids, -axis)).into()
+    }
+}
+
+fn stl(vertices: &[Vec3], triangles: &[[u32; 3]]) -> Vec<u8> {
+    let mut bytes = [&[0; 80][..], &(triangles.len() as u32).to_le_bytes()].concat();
+    for corners in triangles.iter().map(|triangle| triangle.map(|index| vertices[index as usize])) {
+        bytes.extend([Vec3::ZERO].iter().chain(&corners).flat_map(Vec3::to_array).flat_map(f32::to_le_bytes));
+        bytes.extend([0, 0]);
+    }
+    bytes
+}
+
+fn with_stl((vertices, triangles): (Vec<Vec3>, Vec<[u32; 3]>)) -> Folder {
+    let folder = Folder::new().edit("my.toml", "wedge.obj", "Meshes/é 1.STL");
+    folder.write("Meshes/é 1.STL", stl(&vertices, &triangles));
+    folder
+}
+
+#[test]
+fn the_kitchens_tasks_and_splits_are_the_papers() {
+    let table = &include_bytes!("../../../../tests/data/saycan_tasks.csv")[..];
+    let paper: Vec<Task> = csv::Reader::from_reader(table).deserialize().map(Result::unwrap).collect();
+    for (name, skill, count) in
+        [("saycan-297", "", 297), ("saycan-pick", "pick", 17), ("saycan-knock", "knock", 8), ("saycan-move", "move", 272)]
+    {
+        let tasks = &built_in(name).tasks;
+        assert_eq!((tasks.len(), built_in(name).control), (count, Control::Concurrent));
+        assert!(paper.iter().all(|task| tasks.contains(task) == task.skill.starts_with(skill)), "{name}");
+    }
+    assert_eq!(built_in("six-objects").tasks.len(), 30);
+}
+
+#[test]
+fn the_explorer_does_the_examples_tasks_with_its_arm_and_mesh() {
+    let workshop = Folder::new().load().unwrap();
+    let tasks = Vec::from_iter(workshop.tasks.iter().map(|task| (task.instruction.as_str(), task.split)));
+    assert_eq!((tasks.len(), tasks[0], tasks[2]), (5, ("pick wedge", Split::Train), ("pick apple", Split::HeldOut)));
+    assert_eq!((workshop.robot.arm.joints.len(), workshop.files.len()), (6, 3));
+    let elbow = workshop.robot.arm.solve(workshop.robot.workspace.home()).links[2].translation;
+    assert!(elbow.z > 0.4, "{elbow}");
+    let success = training_success(Sim::new(Arc::new(workshop), &noiseless()).unwrap(), 60, scripted);
+    assert!(success > 0.9, "{success}");
+}
+
+#[test]
+fn a_mesh_keeps_its_size_in_either_format_and_falls_to_rest() {
+    assert!(Folder::new().wedge().abs_diff_eq(Vec3::new(0.09, 0.05, 0.045), 1e-5));
+    let (mut vertices, triangles) = Cuboid::new(Vec3::new(40.0, 20.0, 10.0)).to_trimesh();
+    vertices.iter_mut().for_each(|vertex| *vertex += 500.0);
+    let brick = with_stl((vertices, triangles));
+    assert!(brick.wedge().abs_diff_eq(Vec3::new(0.08, 0.04, 0.02), 1e-5));
+    let on_edge = brick.edit("my.toml", "scale = 0.001", "scale = 0.001, turn = [20, 0, 0]");
+    assert!(on_edge.wedge().abs_diff_eq(Vec3::new(0.08, 0.04, 0.02), 1e-3), "{}", on_edge.wedge());
+}
+
+#[test]
+fn a_dense_mesh_is_cut_down_without_shrinking() {
+    let folder = with_stl(Ball::new(30.0).to_trimesh(400, 400));
+    let object = folder.load().unwrap().briefs[0].objects[0].clone();
+    let crate::solid::Shape::Mesh(mesh) = &object.main_body().shape else { panic!() };
+    assert!(mesh.triangles.len() < 25_000, "{}", mesh.triangles.len());
+    assert!(folder.wedge().abs_diff_eq(Vec3::splat(0.06), 2e-3), "{}", folder.wedge());
+}
+
+#[test]
+fn a_hollow_mesh_has_room_inside() {
+    let (mut vertices, mut triangles) = (Vec::new(), Vec::new());
+    for (half, at) in [([40.0, 20.0, 4.0], [0.0; 3]), ([4.0, 20.0, 20.0], [-36.0, 0.0, 24.0]), ([4.0, 20.0, 20.0], [36.0, 0.0, 24.0])] {
+        let (points, faces) = Cuboid::new(half.into()).to_trimesh();
+        triangles.extend(faces.iter().map(|face| face.map(|index| index + vertices.len() as u32)));
+        vertices.extend(points.iter().map(|point| point + Vec3::from(at)));
+    }
+    let filled = |folder: &Folder, point| {
+        let shapes = folder.load().unwrap().briefs[0].objects[0].colliders.shapes.clone();
+        shapes.iter().any(|(pose, shape)| shape.contains_point(pose, point))
+    };
+    let (trough, middle) = (with_stl((vertices, triangles)), Vec3::Z * 0.035);
+    assert!(filled(&trough, middle));
+    let trough = trough.edit("my.toml", "scale = 0.001", "scale = 0.001, hollow = true");
+    assert!(!filled(&trough, middle) && filled(&trough, middle.with_x(0.036)));
+}
+
+#[test]
+fn files_may_be_saved_as_windows_saves_them() {
+    let folder = Folder::new();
+    for (name, text) in [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE.split_once('\n').unwrap().1)] {
+        folder.write(name, format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")));
+    }
+    assert_eq!(folder.wedge(), Folder::new().wedge());
+}
+
+#[test]
+fn a_urdf_finds_its_meshes_by_package_and_may_branch_after_its_flange() {
+    let hand = r#"<link name="a"/><link name="b"/>
+        <joint name="a" type="fixed"><parent link="link_6"/><child link="a"/></joint>
+        <joint name="b" type="fixed"><parent link="link_6"/><child link="b"/></joint></robot>"#;
+    let mesh = r#"<mesh filename="package://my_arm/meshes/link.obj" scale="0.001 0.001 0.001"/>"#;
+    let folder = Folder::new().edit("my.toml", "arm.urdf", "ros/my_arm/urdf/arm.urdf");
+    folder.write("ros/my_arm/urdf/arm.urdf", ARM.replace("</robot>", hand).replace(r#"<cylinder radius="0.04" length="0.48"/>"#, mesh));
+    folder.write("ros/my_arm/meshes/link.obj", WEDGE);
+    assert!(format!("{:#}", folder.load().err().unwrap()).contains("set arm.flange"));
+    let arm = folder.edit("my.toml", "[arm]", "[arm]\nflange = \"link_6\"").load().unwrap().robot.arm;
+    assert!(arm.joints[1].parts[0].solid.half.abs_diff_eq(Vec3::new(0.045, 0.025, 0.0225), 1e-6));
+}
+
+#[test]
+fn a_mistake_names_its_file_its_key_and_the_fix() {
+    let (scene, last) = ("[scene]\n", "[tasks.tidy]");
+    for (name, old, new, said) in [
+        ("my.toml", "[arm]", "[arms]", &["`arms`", "choose from arm,"][..]),
+        ("my.toml", "[arm]", "[arm", &["line 5"]),
+        ("my.toml", "version = 1", "version = 2", &["version 2", "upgrade"]),
+        ("my.toml", "\"kitchen\"", "\"kichen\"", &["include", "kitchen"]),
+        ("my.toml", "\"kitchen\"", "\"other.toml\"", &["include", "other.toml"]),
+        ("my.toml", "\"kitchen\"", "\"robot\"", &["[scene]", "include"]),
+        ("my.toml", "mass = 0.08", "mas = 0.08", &["objects.wedge.mas", "`mass`"]),
+        ("my.toml", "mass = 0.08", "mass = 80", &["objects.wedge", "kilograms"]),
+        ("my.toml", "mass = 0.08", "like = \"wedge\"", &["objects.wedge", "leads back"]),
+        ("my.toml", "scale = 0.001, ", "", &["objects.wedge", "scale = 0.001"]),
+        ("my.toml", "wedge.obj", "gone.obj", &["objects.wedge", "parts[0]", "gone.obj"]),
+        ("my.toml", "0.05, 0.12]", "0.12]", &["objects.candle.parts[0].size", "3"]),
+        ("my.toml", "0.05, 0.12]", "nan, 0.12]", &["objects.candle", "size"]),
+        ("my.toml", "colour = [245, 240, 215]", "paint = 1", &["objects.candle", "`colours`"]),
+        ("my.toml", "\"cylinder\"", "\"cone\"", &["parts[0].shape", "`cylinder`"]),
+        ("my.toml", "\"sponge\"", "\"spong\"", &["tasks.tidy", "near", "nearest is `sponge`"]),
+        ("my.toml", "\"pick apple\"", "\"pick an apple\"", &["tasks.pick", "held_out", "pick apple"]),
+        ("my.toml", "skill = \"pick\"", "skill = \"knock\"", &["tasks.pick", "`apple` is a ball"]),
+        ("my.toml", "skill = \"pick\"", "skill = \"push\"", &["tasks.pick", "`direction`"]),
+        ("my.toml", "pick {object}", "pick {thing}", &["tasks.pick", "{object}"]),
+        ("my.toml", "pick {object}", "pick it", &["tasks.pick", "two tasks"]),
+        ("my.toml", last, &format!("{scene}distractors = [18, 18]\n{last}"), &["scene", "lower scene.distractors"]),
+        ("my.toml", last, &format!("{scene}base = [-0.9, 0]\n{last}"), &["outside [workspace]"]),
+        ("my.toml", last, &format!("[gripper]\nopening = 12\n{last}"), &["gripper.opening", "0.5"]),
+        ("my.toml", last, &format!("[camera]\nfield_of_view = 10\n{last}"), &["raise camera.field_of_view"]),
+        ("my.toml", "[arm]", "[arm]\nrest = [0, 0]", &["arm.rest", "6 joints"]),
+        ("my.toml", "[arm]", "[arm]\nat = [-2, 0, 0]", &["cannot point the gripper down", "arm.at"]),
+        ("arm.urdf", "</robot>", "", &["arm.urdf"]),
+        ("arm.urdf", "\"continuous\"", "\"floating\"", &["arm.urdf", "joint_6", "revolute"]),
+        ("arm.urdf", "lower=\"-2.8\"", "lower=\"3\"", &["arm.urdf", "joint_1", "<limit>"]),
+        ("wedge.obj", "f 3 4 6", "f 3 4 7", &["wedge.obj"]),
+        ("wedge.obj", "45\nv 0 50 45", "0\nv 0 50 0", &["objects.wedge", "flat"]),
+    ] {
+        let error = format!("{:#}", Folder::new().edit(name, old, new).load().err().expect(new));
+        assert!(["my.toml"].iter().chain(said).all(|words| error.contains(words)), "`{new}` gave: {error}");
+    }
+    assert!(Experiment::load("pick").err().unwrap().to_string().contains("saycan-pick"));
+}
+
+#[test]
+fn a_damaged_file_is_refused_or_gives_a_world_that_runs() {
+    let mut rng = stream(0);
+    for round in 0..150 {
+        let (name, text) = [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE)][round % 3];
+        let (folder, mut bytes) = (Folder::new(), text.as_bytes().to_vec());
+        let digits = Vec::from_iter((0..bytes.len()).filter(|&at| round % 2 == 0 || bytes[at].is_ascii_digit()));
+        let at = digits[rng.random_range(0..digits.len())];
+        bytes.splice(at..=at, ["", "0", "9", "-1", "e99", "nan", "\n", "\"", "\0"][rng.random_range(0..9)].bytes());
+        folder.write(name, bytes);
+        match folder.load() {
+            Ok(experiment) => drop(training_success(Sim::new(Arc::new(experiment), &noiseless()).unwrap(), 1, scripted)),
+            Err(error) => assert!(format!("{error:#}").contains("my.toml"), "{error:#}"),
+        }
+    }
+}

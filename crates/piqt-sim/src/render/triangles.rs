@@ -1,0 +1,41 @@
+//! The samples that a mesh's triangles cover.
+
+use glam::{Vec2, Vec3};
+
+use super::Camera;
+use crate::mesh::Mesh;
+use crate::solid::Solid;
+
+/// Triangles nearer to the camera than this are left out, not clipped.
+const NEAREST: f32 = 0.01;
+
+/// Calls `visit` with the column, row, depth and unit normal of each covered sample of a grid of `size`.
+/// Both sides of a triangle show, since meshes are often wound either way.
+pub fn cover(camera: &Camera, size: Vec2, solid: &Solid, mesh: &Mesh, mut visit: impl FnMut(usize, usize, f32, Vec3)) {
+    let (axes, centre) = (solid.axes(), solid.pose.translation - camera.eye);
+    let project = |&vertex: &Vec3| {
+        let point = centre + axes * vertex;
+        let seen = camera.projection * point;
+        (point, seen.truncate() / seen.z * size, seen.z)
+    };
+    let vertices: Vec<_> = mesh.vertices.iter().map(project).collect();
+    for triangle in &mesh.triangles {
+        let [(p, a, u), (q, b, v), (r, c, w)] = triangle.map(|index| vertices[index as usize]);
+        let [low, high] = [a.min(b).min(c), a.max(b).max(c)].map(|corner| (corner + 0.5).clamp(Vec2::ZERO, size).as_uvec2());
+        if low.cmpge(high).any() || u.min(v).min(w) < NEAREST {
+            continue;
+        }
+        let normal = (q - p).cross(r - p).normalize_or_zero();
+        let normal = if normal.dot(p) > 0.0 { -normal } else { normal };
+        let (area, nearness) = ((b - a).perp_dot(c - a), Vec3::new(u, v, w).recip());
+        for row in low.y..high.y {
+            for column in low.x..high.x {
+                let [a, b, c] = [a, b, c].map(|corner| corner - Vec2::new(column as f32, row as f32) - 0.5);
+                let shares = Vec3::new(b.perp_dot(c), c.perp_dot(a), a.perp_dot(b)) / area;
+                if shares.cmpge(Vec3::ZERO).all() {
+                    visit(column as usize, row as usize, shares.dot(nearness).recip(), normal);
+                }
+            }
+        }
+    }
+}
