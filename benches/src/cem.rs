@@ -6,7 +6,7 @@ use piqt_kernels::Noise;
 use piqt_train::fused;
 
 use crate::report::{Case, Report, describe};
-use crate::timing::{median_ms, peak_gflops, wait_for_quiet};
+use crate::timing::{median_ms, wait_for_quiet};
 use crate::workload::Workload;
 
 /// Each workload's search for Bellman targets at its batch, and its search for acting at one state.
@@ -43,10 +43,5 @@ pub fn bench_cem(
             });
         }
     }
-    Ok(Report {
-        device: device_name.into(),
-        threads: rayon::current_num_threads(),
-        peak_gflops: peak_gflops(device)?,
-        cases,
-    })
+    Report::new(cases, device, device_name)
 }

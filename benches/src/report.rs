@@ -3,11 +3,15 @@
 
 use std::fmt;
 
+use anyhow::Result;
+use burn::tensor::Device;
 use piqt_algo::Cem;
 use piqt_kernels::Op;
 use piqt_model::{Architecture, Plan, Planned};
 use serde::Serialize;
 use serde_json::{Value, json};
+
+use crate::timing::peak_gflops;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -27,7 +31,7 @@ pub struct Case {
     /// The same work in Burn's plain tensors, if that was timed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plain_ms: Option<f64>,
-    /// Counting each convolution as direct, so Winograd's can pass the peak.
+    /// Counting a direct, dense computation, so Winograd's method or skipped zeros can pass the peak.
     pub gflops: f64,
     pub batch: usize,
     #[serde(flatten)]
@@ -55,11 +59,15 @@ pub(crate) fn describe(architecture: &Architecture) -> Value {
     let Architecture { config, spec, towers, neck, head, .. } = architecture;
     let tower = |plan: &Plan| json!({"image": [plan.input.height, plan.input.width], "channels": plan.input.channels, "layers": layers(plan)});
     // A reader that takes every tower to see the whole image must not find the close-up's among them.
-    let (towers, closeups) = towers.split_at(towers.len().min(2));
+    let (towers, closeups) =
+        towers.split_at(towers.len() - usize::from(architecture.preprocessor.closeup().is_some()));
+    let seen: usize = architecture.towers.iter().map(|tower| tower.output.channels).sum();
     json!({
         "image": [towers[0].input.height, towers[0].input.width],
         "towers": towers.iter().map(tower).collect::<Vec<_>>(),
         "closeup_towers": closeups.iter().map(tower).collect::<Vec<_>>(),
+        "neck_vector": neck.input.channels - seen,
+        "foresight_dim": architecture.foresight.as_ref().map_or(0, |head| head.output.channels),
         "neck": layers(neck),
         "merge": [neck.output.height, neck.output.width, neck.output.channels],
         "action_dim": spec.action_dim,
@@ -71,6 +79,17 @@ pub(crate) fn describe(architecture: &Architecture) -> Value {
         "ceb_mlp": config.ceb_mlp,
         "ceb_dim": config.ceb_dim,
     })
+}
+
+impl Report {
+    pub(crate) fn new(cases: Vec<Case>, device: &Device, device_name: &str) -> Result<Self> {
+        Ok(Self {
+            device: device_name.into(),
+            threads: rayon::current_num_threads(),
+            peak_gflops: peak_gflops(device)?,
+            cases,
+        })
+    }
 }
 
 impl fmt::Display for Report {

@@ -5,7 +5,7 @@ use burn::tensor::Device;
 use piqt_train::{Learning, fused};
 
 use crate::report::{Case, Report, describe};
-use crate::timing::{median_ms, peak_gflops, wait_for_quiet};
+use crate::timing::{median_ms, wait_for_quiet};
 use crate::workload::Workload;
 
 /// Milliseconds a step, timed for about `seconds` over runs of `steps`, as training takes them.
@@ -23,7 +23,11 @@ pub fn bench_train(workloads: &[Workload], device: &Device, device_name: &str) -
         let ms = step_ms(workload, device, config.collect.round_steps.min(20), 2.0)?;
         let (batch, cem, ranked_actions) =
             (config.learner.rows(), config.target.cem, 1 + config.ranking.rivals);
-        let ranked_rows = workload.batch().ranked.len() / (ranked_actions * architecture.spec.action_dim);
+        let ranked_rows = if config.ranking.weight > 0.0 {
+            (batch as f64 * config.replay.success_share).round() as usize
+        } else {
+            0
+        };
         let problem = workload.problem(1, device)?;
         let (head, once) = (problem.network.head(), architecture.multiply_adds(1));
         // Two lagged passes and the online one, whose backward pass costs about two more.
@@ -44,10 +48,5 @@ pub fn bench_train(workloads: &[Workload], device: &Device, device_name: &str) -
             ranked_rows,
         });
     }
-    Ok(Report {
-        device: device_name.into(),
-        threads: rayon::current_num_threads(),
-        peak_gflops: peak_gflops(device)?,
-        cases,
-    })
+    Report::new(cases, device, device_name)
 }

@@ -2,74 +2,15 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
 use burn::tensor::{Device, DeviceType};
 use image::AnimationDecoder;
 use image::codecs::gif::GifDecoder;
 use serde_json::Value;
-use tempfile::TempDir;
 
+use crate::desk::{Desk, succeeded};
 use crate::support::{gpu, skip};
-
-/// An empty working folder.
-struct Desk(TempDir);
-
-impl Desk {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    /// One with a short run in `run`.
-    fn trained() -> Self {
-        let desk = Self::new();
-        desk.ok("train --preset debug --steps 20 --device cpu --out run --set run.log_seconds=0");
-        desk
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_piqt-under-test"));
-        command.args(words.split(' ')).current_dir(self.0.path()).env("XDG_CACHE_HOME", self.path("cache"));
-        command
-    }
-
-    #[track_caller]
-    fn ok(&self, words: &str) -> String {
-        succeeded(self.command(words).output().unwrap())
-    }
-
-    #[track_caller]
-    fn json(&self, words: &str) -> Value {
-        serde_json::from_str(&self.ok(&format!("{words} --json"))).unwrap()
-    }
-
-    /// The command exits 2 with one message, which holds `cause`.
-    #[track_caller]
-    fn refused(&self, words: &str, cause: &str) {
-        let Output { status, stdout, stderr } = self.command(words).output().unwrap();
-        let said = String::from_utf8_lossy(&stderr);
-        assert_eq!((status.code(), stdout.len()), (Some(2), 0), "`{words}` said: {said}");
-        let message = said.split_once("error: ").map_or("", |(_, message)| message);
-        assert!(message.contains(cause) && !said.contains("panicked"), "`{words}` said: {said}");
-    }
-
-    fn metrics(&self) -> Vec<Value> {
-        let text = fs::read_to_string(self.path("run/metrics.jsonl")).unwrap();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-}
-
-#[track_caller]
-fn succeeded(output: Output) -> String {
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{stdout}{stderr}");
-    stdout.into()
-}
 
 #[test]
 fn a_run_leaves_a_policy_that_scores_alone_what_it_scored_in_training() {

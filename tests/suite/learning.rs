@@ -31,11 +31,11 @@ fn q_converges_to_the_known_values_of_a_corridor() {
     for cell in 0..Corridor::CELLS {
         for (action, moves) in [(0.6, 0), (-0.6, 1)] {
             let (now, context) = (&Corridor(cell).observe(), &Context::default());
-            let states = preprocessor.states(&[Moment { now, first: now, context, corner: preprocessor.centre() }]);
+            let states =
+                preprocessor.states(&[Moment { now, first: now, context, corner: preprocessor.centre() }]);
             let states = states.upload(&Tasks::default(), &architecture.spec, &device);
             let actions = Tensor::from_data([[action]], &device);
-            let q =
-                host(sigmoid(network.evaluate(network.encode(&states), states.state, actions).1))[0];
+            let q = host(sigmoid(network.evaluate(network.encode(&states), states.state, actions).1))[0];
             let known = 0.6_f32.powi((Corridor::CELLS - 1 - cell + moves) as i32);
             assert!((q - known).abs() < 0.04, "Q is {q} for action {action} in cell {cell}, not {known}");
         }
@@ -65,7 +65,8 @@ fn pointing_at_the_marked_dot_is_learned_and_the_future_is_predicted() {
 #[test]
 fn a_sentence_picks_the_dot_whether_it_gates_the_image_or_joins_at_the_merge() {
     for gate in ["model.sentence_gate=1", "model.sentence_gate=0"] {
-        let mut trainer = trainer::<Naming>(unaided(&["collect.scripted_episodes=3000", "cem.samples=64", gate]));
+        let mut trainer =
+            trainer::<Naming>(unaided(&["collect.scripted_episodes=3000", "cem.samples=64", gate]));
         train_to(&mut trainer, 3000);
         let success = trainer.evaluate(Split::Train, 300, &|| false).unwrap().unwrap().success;
         assert!(success > 0.8, "{gate}: {success}");
@@ -81,6 +82,8 @@ fn an_episode_that_diverges_is_reported_and_never_reaches_replay() {
     }
     let kept = trainer.replay.numbers();
     assert!(reported > 10 && kept.end + reported == trainer.counters.episodes, "{reported}, {kept:?}");
-    assert!(kept.map(|number| trainer.replay.episode(number)).all(|episode| episode.ending != Ending::Diverged));
+    assert!(
+        kept.map(|number| trainer.replay.episode(number)).all(|episode| episode.ending != Ending::Diverged)
+    );
     assert!(trainer.evaluate(Split::Train, 100, &|| false).unwrap().unwrap().diverged > 0);
 }

@@ -1,6 +1,8 @@
 //! From literal maths, through fast paths against their references, to tasks that must be learned.
 
 mod command_line;
+mod desk;
+mod experiments;
 mod golden;
 mod inputs;
 mod lagging;
@@ -8,5 +10,6 @@ mod layers;
 mod learning;
 mod resume;
 mod search;
+mod sentences;
 mod support;
 mod worlds;

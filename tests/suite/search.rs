@@ -50,7 +50,10 @@ fn workload(side: usize, rng: &mut Stream) -> Workload {
             image,
             state_dim: rng.random_range(1..=9),
             action_dim: rng.random_range(1..=7),
+            markers: 0,
             marker_roles: 0,
+            embedding_dim: 0,
+            locates_gripper: false,
         };
         // A window may be larger than its input.
         if let Ok(workload) = Workload::new("random", config, &spec) {

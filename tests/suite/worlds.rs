@@ -187,7 +187,15 @@ impl<G: Game> Env for World<G> {
 
 pub fn trainer<G: Game>(config: Config) -> Trainer {
     let make = || {
-        let spec = Spec { image: IMAGE, state_dim: 1, action_dim: G::ACTIONS, markers: G::MARKERS, marker_roles: G::MARKERS, embedding_dim: G::WORDS, locates_gripper: false };
+        let spec = Spec {
+            image: IMAGE,
+            state_dim: 1,
+            action_dim: G::ACTIONS,
+            markers: G::MARKERS,
+            marker_roles: G::MARKERS,
+            embedding_dim: G::WORDS,
+            locates_gripper: false,
+        };
         let tasks = [Task { instruction: "win".into(), skill: "play".into(), split: Split::Train }];
         Ok(Box::new(World { game: G::default(), steps: 0, spec, tasks }) as Box<dyn Env>)
     };

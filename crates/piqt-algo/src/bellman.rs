@@ -37,3 +37,14 @@ pub fn bellman_loss(logits: Tensor<1>, targets: Tensor<1>) -> Tensor<1> {
 pub fn ranking_loss(logits: Tensor<2>, sharpness: f32) -> Tensor<1> {
     -log_softmax(logits * sharpness, 1).narrow(1, 0, 1).squeeze_dim(1)
 }
+
+/// The mean absolute error of predicted changes of state. Unlike a squared error it aims at the
+/// median, which a few fumbled episodes do not move.
+///
+/// # Shapes
+/// - `foreseen`, `changes`: `[batch, width]`
+/// - output: `[batch]`
+pub fn foresight_loss(foreseen: Tensor<2>, changes: Tensor<2>) -> Tensor<1> {
+    assert_eq!(foreseen.dims(), changes.dims());
+    (foreseen - changes).abs().mean_dim(1).flatten(0, 1)
+}

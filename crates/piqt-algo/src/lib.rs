@@ -6,6 +6,6 @@ mod ceb;
 mod cem;
 pub mod vmf;
 
-pub use bellman::{bellman_loss, bellman_targets, ranking_loss};
+pub use bellman::{bellman_loss, bellman_targets, foresight_loss, ranking_loss};
 pub use ceb::{Ceb, CebTerms};
 pub use cem::{Cem, Fit, VARIANCE_FLOOR};

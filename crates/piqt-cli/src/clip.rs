@@ -51,7 +51,11 @@ pub fn record(
             let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
             successes += usize::from(episode.success);
             let (context, mut observation) = camera.reset(episode.task, worker.scene)?;
-            let told = if context.sentence.is_empty() { &world.experiment.tasks[episode.task].instruction } else { &context.sentence };
+            let told = if context.sentence.is_empty() {
+                &world.experiment.tasks[episode.task].instruction
+            } else {
+                &context.sentence
+            };
             for step in 0..=episode.steps() {
                 let mut canvas = Canvas::new(&observation.image, shape);
                 canvas.mark(&context, shape);
@@ -109,8 +113,8 @@ impl Canvas {
     fn caption(&mut self, line: i32, text: &str, colour: Rgb888) {
         let corner = Point::new(8, self.line_top(line));
         let font = if 8 * (text.chars().count() + 2) <= SIDE { &FONT_8X13 } else { &FONT_6X13 };
-        let Ok(_) = Text::with_baseline(text, corner, MonoTextStyle::new(font, colour), Baseline::Top)
-            .draw(self);
+        let Ok(_) =
+            Text::with_baseline(text, corner, MonoTextStyle::new(font, colour), Baseline::Top).draw(self);
     }
 
     /// The step's number and, for a learned policy, its Q-value in figures and as a bar.

@@ -24,7 +24,8 @@ pub fn read_file(path: &Path) -> Result<Table> {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 1 MB");
-        let mut table: Table = str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?;
+        let mut table: Table =
+            str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?;
         if let Some(Value::String(name)) = table.get_mut("experiment") {
             *name = world::named_in(path, name);
         }

@@ -100,7 +100,10 @@ impl Log {
 
     pub fn add_evaluation(&mut self, evaluation: &Evaluation) {
         self.add("eval_success", evaluation.success);
-        evaluation.by_skill.iter().for_each(|(skill, &rate)| self.add(&format!("eval_success/{skill}"), rate));
+        evaluation
+            .by_skill
+            .iter()
+            .for_each(|(skill, &rate)| self.add(&format!("eval_success/{skill}"), rate));
     }
 
     /// Writes the means since the last line.
@@ -111,9 +114,8 @@ impl Log {
                 (counters.step - self.last.step) as f64 / (counters.seconds - self.last.seconds),
             );
         }
-        let values = std::mem::take(&mut self.pending)
-            .into_iter()
-            .map(|(name, (sum, count))| (name, sum / count));
+        let values =
+            std::mem::take(&mut self.pending).into_iter().map(|(name, (sum, count))| (name, sum / count));
         let line = Line { counters, values: values.collect() };
         line.write_json(&mut self.metrics).context("cannot write metrics.jsonl")?;
         line.write_event(&mut self.events, self.origin).context("cannot write the TensorBoard events")?;

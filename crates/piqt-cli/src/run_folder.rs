@@ -23,7 +23,10 @@ pub struct RunFolder {
 impl RunFolder {
     /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
     pub fn create(out: Option<&Path>, config: &Config, experiment: &Experiment) -> Result<Self> {
-        let path = out.map_or_else(|| next_free(Path::new(&config.experiment).file_stem().unwrap_or_default()), |out| Ok(out.into()))?;
+        let path = out.map_or_else(
+            || next_free(Path::new(&config.experiment).file_stem().unwrap_or_default()),
+            |out| Ok(out.into()),
+        )?;
         fs::create_dir_all(&path)
             .with_context(|| format!("cannot create the run folder {}", path.display()))?;
         ensure!(
@@ -105,7 +108,8 @@ pub fn copies(experiment: &Experiment) -> Vec<String> {
         })
     };
     let paths: Vec<_> = experiment.files.iter().map(|(path, _)| plain(path)).collect();
-    let shared = |depth: &usize| paths.iter().all(|path| path.len() > depth + 1 && path[*depth] == paths[0][*depth]);
+    let shared =
+        |depth: &usize| paths.iter().all(|path| path.len() > depth + 1 && path[*depth] == paths[0][*depth]);
     let depth = (0..paths.first().map_or(0, Vec::len)).take_while(shared).count();
     paths.iter().map(|path| format!("experiment/{}", path[depth..].join("/"))).collect()
 }

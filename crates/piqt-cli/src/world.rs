@@ -39,7 +39,12 @@ impl World {
         Self::saying(None, name, config, encoder)
     }
 
-    pub fn saying(said: Option<&str>, name: &str, mut config: SimConfig, encoder: Option<&PathBuf>) -> Result<Self> {
+    pub fn saying(
+        said: Option<&str>,
+        name: &str,
+        mut config: SimConfig,
+        encoder: Option<&PathBuf>,
+    ) -> Result<Self> {
         config.validate()?;
         let experiment = Arc::new(Experiment::load(name)?);
         config.control.get_or_insert(experiment.control);

@@ -34,7 +34,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub struct Language {
     pub tower: Plan,
-    /// From the tower's output to the image tower's gates, or without those to the merge.
+    /// From the tower's output to the context tower's gates, or without those to the merge.
     pub outlet: Plan,
 }
 
@@ -53,6 +53,7 @@ pub struct Architecture {
     pub q: Plan,
     pub past: Plan,
     pub future: Plan,
+    pub foresight: Option<Plan>,
 }
 
 impl Architecture {
@@ -63,7 +64,7 @@ impl Architecture {
         in_range("model.batch_norm_decay", config.batch_norm_decay, 0.0..=1.0)?;
         in_range("model.norm_epsilon", config.norm_epsilon, 1e-12..=1.0)?;
         in_range("the environment's action size", spec.action_dim, 1..=64)?;
-        in_range("the length of model.closeups", config.closeups.len(), 0..=3)?;
+        in_range("the length of model.closeups", config.closeups.len(), 0..=2)?;
         let preprocessor = Preprocessor::new(config, spec)?;
         let mut towers = vec![Plan::new("image_tower", preprocessor.image(), &config.image_tower)?];
         let mut joined = towers[0].output;
@@ -86,7 +87,7 @@ impl Architecture {
         let sentence = (spec.embedding_dim > 0)
             .then(|| Plan::new("sentence_tower", Map::vector(spec.embedding_dim), &config.sentence_tower))
             .transpose()?;
-        let gate = Some(config.sentence_gate).filter(|&layers| layers > 0 && sentence.is_some());
+        let gate = preprocessor.gated.then_some(config.sentence_gate);
         let vectors = preprocessor.marker_values()
             + if config.state_in_neck { spec.state_dim } else { 0 }
             + gate.and(sentence.as_ref()).map_or(0, |tower| tower.output.channels);
@@ -101,10 +102,16 @@ impl Architecture {
         let language = |tower: Plan| {
             let steered = match gate {
                 None => neck.output,
-                Some(layers) => towers[0].after(in_range("model.sentence_gate", layers, 1..=towers[0].layers.len())?),
+                Some(layers) => {
+                    towers[1].after(in_range("model.sentence_gate", layers, 1..=towers[1].layers.len())?)
+                }
             };
-            anyhow::Ok(Language { outlet: mlp("sentence_tower", tower.output, &[], steered.channels)?, tower })
+            anyhow::Ok(Language {
+                outlet: mlp("sentence_tower", tower.output, &[], steered.channels)?,
+                tower,
+            })
         };
+        let foreseen = config.foresight_steps.len() * spec.state_dim;
         let (given, shared) = (Map::vector(spec.state_dim + spec.action_dim), head.output.values());
         let architecture = Self {
             language: sentence.map(language).transpose()?,
@@ -112,6 +119,9 @@ impl Architecture {
             q: mlp("q_mlp", head.output, &config.q_mlp, 1)?,
             past: mlp("ceb_mlp", Map::vector(shared), &config.ceb_mlp, config.ceb_dim)?,
             future: mlp("ceb_mlp", Map::vector(shared + 1), &config.ceb_mlp, config.ceb_dim)?,
+            foresight: (foreseen > 0)
+                .then(|| mlp("foresight_steps", neck.output, &[], foreseen))
+                .transpose()?,
             config: config.clone(),
             spec: spec.clone(),
             preprocessor,
@@ -134,7 +144,9 @@ impl Architecture {
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Plan> {
-        self.encoder().chain([&self.action, &self.head, &self.q, &self.past, &self.future])
+        self.encoder()
+            .chain([&self.action, &self.head, &self.q, &self.past, &self.future])
+            .chain(&self.foresight)
     }
 
     /// The multiply-adds of encoding one state and scoring `candidates` actions in it.

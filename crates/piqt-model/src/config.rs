@@ -27,9 +27,7 @@ pub enum Overlay {
 #[serde(rename_all = "kebab-case")]
 pub enum Closeup {
     /// The first frame, round each marker.
-    First,
-    /// The current frame, round each marker.
-    Current,
+    Markers,
     /// The current frame, round the fingertips.
     Gripper,
 }
@@ -66,7 +64,7 @@ pub struct ModelConfig {
     pub closeup_size: f64,
     /// On the current frame.
     pub image_tower: Vec<LayerConfig>,
-    /// On the first frame and the overlay.
+    /// On the first frame and any overlay.
     pub context_tower: Vec<LayerConfig>,
     /// On the close-ups, one under another.
     pub closeup_tower: Vec<LayerConfig>,
@@ -74,7 +72,7 @@ pub struct ModelConfig {
     pub state_in_neck: bool,
     /// On the sentence's embedding. Its output is added at the merge.
     pub sentence_tower: Vec<LayerConfig>,
-    /// Unless it is zero, the sentence scales each channel after this many layers of the image tower,
+    /// Unless it is zero, the sentence scales each channel after this many layers of the context tower,
     /// and joins the towers' outputs in place of the merge.
     pub sentence_gate: usize,
     /// On the towers' concatenated outputs, up to the merge.
@@ -85,6 +83,8 @@ pub struct ModelConfig {
     pub head: Vec<LayerConfig>,
     /// Hidden widths from the representation to the logit.
     pub q_mlp: Vec<usize>,
+    /// The foresight head predicts the state's change over each of these numbers of steps.
+    pub foresight_steps: Vec<usize>,
     /// Hidden widths of each CEB head.
     pub ceb_mlp: Vec<usize>,
     pub ceb_dim: usize,

@@ -1,7 +1,7 @@
 //! From observations to a network's input: cropping, the overlay, close-ups and the task's vectors.
 
 use anyhow::{Result, ensure};
-use piqt_core::{Context, ImageShape, Observation, Spec, Square};
+use piqt_core::{Context, ImageShape, Marker, Observation, Spec, Square};
 use piqt_kernels::Map;
 use rand::{Rng, RngExt};
 
@@ -25,6 +25,8 @@ pub struct Preprocessor {
     spec: Spec,
     crop: [usize; 2],
     overlay: Overlay,
+    /// Whether a sentence gates the context tower.
+    pub(crate) gated: bool,
     /// In pixels.
     marker_side: f32,
     /// In pixels.
@@ -41,14 +43,20 @@ impl Preprocessor {
             (1..=height).contains(&crop[0]) && (1..=width).contains(&crop[1]),
             "model.crop is {crop:?}, but must fit in env.image, which is [{height}, {width}]"
         );
-        let count = |kind| if kind == Closeup::Gripper { usize::from(spec.locates_gripper) } else { spec.markers };
+        let count =
+            |kind| if kind == Closeup::Gripper { usize::from(spec.locates_gripper) } else { spec.markers };
         Ok(Self {
             spec: spec.clone(),
             crop,
             overlay: if spec.markers > 0 { config.overlay } else { Overlay::None },
+            gated: spec.embedding_dim > 0 && config.sentence_gate > 0,
             marker_side: config.marker_size as f32 * height as f32,
             closeup_side: (config.closeup_size * height as f64).ceil() as usize,
-            closeups: config.closeups.iter().flat_map(|&kind| (0..count(kind)).map(move |marker| (kind, marker))).collect(),
+            closeups: config
+                .closeups
+                .iter()
+                .flat_map(|&kind| (0..count(kind)).map(move |marker| (kind, marker)))
+                .collect(),
         })
     }
 
@@ -57,9 +65,10 @@ impl Preprocessor {
         Map::new([self.crop[0], self.crop[1], self.spec.image.channels])
     }
 
-    /// The context tower's input, if there is an overlay.
+    /// The context tower's input, if there is an overlay or a sentence gates it.
     pub fn context(&self) -> Option<Map> {
         let planes = match self.overlay {
+            Overlay::None if self.gated => 0,
             Overlay::None => return None,
             Overlay::Grey => 1,
             Overlay::Planes => self.spec.marker_roles,
@@ -69,13 +78,22 @@ impl Preprocessor {
 
     /// The close-up tower's input, if there is one: the close-ups one under another.
     pub fn closeup(&self) -> Option<Map> {
-        let map = Map::new([self.closeups.len() * self.closeup_side, self.closeup_side, self.spec.image.channels]);
+        let map =
+            Map::new([self.closeups.len() * self.closeup_side, self.closeup_side, self.spec.image.channels]);
         (map.values() > 0).then_some(map)
     }
 
     /// How many values describe the markers. An overlay takes their place.
     pub fn marker_values(&self) -> usize {
-        if self.overlay == Overlay::None { 2 * self.spec.markers + self.spec.marker_roles } else { 0 }
+        if self.overlay == Overlay::None {
+            self.values_a_marker() * self.spec.markers + self.spec.marker_roles
+        } else {
+            0
+        }
+    }
+
+    fn values_a_marker(&self) -> usize {
+        if self.spec.locates_gripper { 6 } else { 2 }
     }
 
     /// The crop that a policy acts on.
@@ -108,22 +126,43 @@ impl Preprocessor {
             state_and_bounds.extend(state.iter().chain(&bounds.low).chain(&bounds.high));
         }
         let images = HostImages { bytes: bytes.into(), map: self.image() };
-        HostStates { images, closeups: self.closeups(moments), state_and_bounds }
+        HostStates {
+            images,
+            closeups: self.closeups(moments),
+            markers: self.markers(moments),
+            state_and_bounds,
+        }
     }
 
     pub fn tasks(&self, moments: &[Moment]) -> HostTasks {
-        let width = self.marker_values();
-        let mut markers = vec![0.0; moments.len() * width];
-        for (moment, row) in moments.iter().zip(markers.chunks_exact_mut(width.max(1))) {
-            for (index, marker) in moment.context.markers.iter().enumerate() {
-                row[2 * index..][..2].copy_from_slice(&[2.0 * marker.x - 1.0, 2.0 * marker.y - 1.0]);
-                row[2 * self.spec.markers + marker.role] = 1.0;
-            }
-        }
         // An embedding has unit length, and a network learns best from values of about unit size.
         let scale = (self.spec.embedding_dim as f32).sqrt();
-        let embeddings = moments.iter().flat_map(|moment| &moment.context.embedding).map(|value| value * scale);
-        HostTasks { overlays: self.overlays(moments), markers, embeddings: embeddings.collect() }
+        let embeddings =
+            moments.iter().flat_map(|moment| &moment.context.embedding).map(|value| value * scale);
+        HostTasks { overlays: self.overlays(moments), embeddings: embeddings.collect() }
+    }
+
+    /// Each marker's place and its offset from the gripper, then which roles there are. A squashed copy
+    /// of the offset makes the last few pixels, which decide a grasp, count.
+    fn markers(&self, moments: &[Moment]) -> Vec<f32> {
+        let (width, each) = (self.marker_values(), self.values_a_marker());
+        let mut rows = vec![0.0; moments.len() * width];
+        for (Moment { now, context, .. }, row) in moments.iter().zip(rows.chunks_exact_mut(width.max(1))) {
+            for (index, &Marker { role, x, y }) in context.markers.iter().enumerate() {
+                let [dx, dy] = now.gripper.map_or([0.0; 2], |[left, top]| [x - left, y - top]);
+                let values = [
+                    4.0 * x - 2.0,
+                    4.0 * y - 2.0,
+                    4.0 * dx,
+                    4.0 * dy,
+                    (12.0 * dx).tanh(),
+                    (12.0 * dy).tanh(),
+                ];
+                row[index * each..][..each].copy_from_slice(&values[..each]);
+                row[self.spec.markers * each + role] = 1.0;
+            }
+        }
+        rows
     }
 
     /// Past the frame they are black, and so are those of a marker that the task lacks.
@@ -136,12 +175,14 @@ impl Preprocessor {
             ((-start).max(0) as usize..side.min(size - start) as usize, start.max(0) as usize)
         };
         let mut bytes = vec![0; moments.len() * map.values()];
-        let each = moments.iter().flat_map(|moment| self.closeups.iter().map(move |closeup| (moment, closeup)));
-        for ((moment, &(kind, marker)), out) in each.zip(bytes.chunks_exact_mut(map.values() / self.closeups.len())) {
+        let each =
+            moments.iter().flat_map(|moment| self.closeups.iter().map(move |closeup| (moment, closeup)));
+        for ((moment, &(kind, marker)), out) in
+            each.zip(bytes.chunks_exact_mut(map.values() / self.closeups.len()))
+        {
             let marker = moment.context.markers.get(marker).map(|marker| [marker.x, marker.y]);
             let (frame, Some([x, y])) = (match kind {
-                Closeup::First => (moment.first, marker),
-                Closeup::Current => (moment.now, marker),
+                Closeup::Markers => (moment.first, marker),
                 Closeup::Gripper => (moment.now, moment.now.gripper),
             }) else {
                 continue;
@@ -155,18 +196,24 @@ impl Preprocessor {
         Some(HostImages { bytes: bytes.into(), map })
     }
 
-    /// The frame with its overlay as further channels.
+    /// The first frame with its overlay as further channels.
     fn overlays(&self, moments: &[Moment]) -> Option<HostImages> {
         let (map, colours) = (self.context()?, self.spec.image.channels);
         let mut bytes = vec![0; moments.len() * map.values()];
-        for (&Moment { first, context, corner, .. }, out) in moments.iter().zip(bytes.chunks_exact_mut(map.values())) {
+        for (&Moment { first, context, corner, .. }, out) in
+            moments.iter().zip(bytes.chunks_exact_mut(map.values()))
+        {
             for (line, out) in
                 self.lines(&first.image, corner).zip(out.chunks_exact_mut(map.width * map.channels))
             {
                 spread(line, colours, out, map.channels);
             }
-            for marker in &context.markers {
-                let (plane, shade) = if self.overlay == Overlay::Grey { (0, 1.0 - marker.role as f32 / self.spec.marker_roles as f32) } else { (marker.role, 1.0) };
+            for marker in context.markers.iter().filter(|_| self.overlay != Overlay::None) {
+                let (plane, shade) = if self.overlay == Overlay::Grey {
+                    (0, 1.0 - marker.role as f32 / self.spec.marker_roles as f32)
+                } else {
+                    (marker.role, 1.0)
+                };
                 let x = marker.x * self.spec.image.width as f32 - corner[1] as f32;
                 let y = marker.y * self.spec.image.height as f32 - corner[0] as f32;
                 for (row, column, covered) in
@@ -183,6 +230,9 @@ impl Preprocessor {
 
 /// Copies pixels of `narrow` channels to the front of zeroed pixels of `wide` channels.
 fn spread(line: &[u8], narrow: usize, out: &mut [u8], wide: usize) {
+    if narrow == wide {
+        return out.copy_from_slice(line);
+    }
     let mut done = 0;
     if narrow == 3 {
         // A word at a time is several times faster than three bytes.

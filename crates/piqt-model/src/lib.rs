@@ -11,9 +11,9 @@ mod states;
 pub mod weights;
 
 pub use architecture::{Architecture, Plan, Planned};
-pub use config::{LayerConfig, ModelConfig, Norm, Overlay};
+pub use config::{Closeup, LayerConfig, ModelConfig, Norm, Overlay};
 pub use frozen::Frozen;
 pub use inputs::{Moment, Preprocessor};
-pub use states::{HostImages, HostStates, HostTasks, States, Tasks, matrix};
 pub use network::{Agent, QNetwork};
 pub use stack::{Pass, Stack};
+pub use states::{HostImages, HostStates, HostTasks, States, Tasks, matrix, unless_empty};

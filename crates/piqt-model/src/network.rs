@@ -1,4 +1,4 @@
-//! The Q-network, and the agent that adds the CEB heads to it.
+//! The Q-network, and the agent that adds the auxiliary losses' heads to it.
 
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
@@ -37,7 +37,10 @@ impl QNetwork {
         let mut stack = |plan: &Plan| Stack::new(plan, &architecture.config, rng.as_deref_mut(), device);
         Self {
             towers: architecture.towers.iter().map(&mut stack).collect(),
-            language: architecture.language.as_ref().map(|plans| Language { tower: stack(&plans.tower), outlet: stack(&plans.outlet) }),
+            language: architecture
+                .language
+                .as_ref()
+                .map(|plans| Language { tower: stack(&plans.tower), outlet: stack(&plans.outlet) }),
             neck: stack(&architecture.neck),
             action: stack(&architecture.action),
             head: stack(&architecture.head),
@@ -54,9 +57,13 @@ impl QNetwork {
     pub fn encode(&self, states: &States, pass: &mut Pass) -> Tensor<4> {
         assert_eq!(states.images.len(), self.towers.len());
         let maps = |rows: &Tensor<2>| rows.clone().unsqueeze_dims::<4>(&[1, 2]);
-        let mut vectors = Vec::from_iter(states.tasks.markers.iter().chain(self.state_in_neck.then_some(&states.state)).map(maps));
+        let mut vectors = Vec::from_iter(
+            states.markers.iter().chain(self.state_in_neck.then_some(&states.state)).map(maps),
+        );
         let (mut gates, mut added) = (None, None);
-        if let Some((Language { tower, outlet }, embeddings)) = self.language.as_ref().zip(states.tasks.embeddings.as_ref()) {
+        if let Some((Language { tower, outlet }, embeddings)) =
+            self.language.as_ref().zip(states.embeddings.as_ref())
+        {
             let sentence = tower.forward(Input::Maps(maps(embeddings)), pass);
             let out = outlet.forward(Input::Maps(sentence.clone()), pass);
             match self.sentence_gate {
@@ -67,13 +74,15 @@ impl QNetwork {
                 }
             }
         }
-        let tower = |(tower, pixels): (&Stack, _)| match gates.take() {
+        let tower = |(index, (tower, pixels)): (usize, (&Stack, _))| match gates.take_if(|_| index == 1) {
             Some((layers, gates)) => tower.forward_gated(Input::Pixels(pixels), layers, gates, pass),
             None => tower.forward(Input::Pixels(pixels), pass),
         };
-        let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).map(tower).collect();
+        let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).enumerate().map(tower).collect();
         let [batch, height, width, _] = outputs[0].dims();
-        outputs.extend(vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])));
+        outputs.extend(
+            vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])),
+        );
         let features = self.neck.forward(Input::Maps(Tensor::cat(outputs, 3)), pass);
         added.into_iter().fold(features, Tensor::add)
     }
@@ -134,6 +143,8 @@ pub struct Agent {
     pub past: Stack,
     /// From the lagged representation of `(s′, a′)`, and the reward, to the backward encoder's mean.
     pub future: Stack,
+    /// From the features at the merge to how the state is going to change.
+    pub foresight: Option<Stack>,
 }
 
 impl Agent {
@@ -142,6 +153,10 @@ impl Agent {
             q: QNetwork::new(architecture, Some(rng), device),
             past: Stack::new(&architecture.past, &architecture.config, Some(rng), device),
             future: Stack::new(&architecture.future, &architecture.config, Some(rng), device),
+            foresight: architecture
+                .foresight
+                .as_ref()
+                .map(|plan| Stack::new(plan, &architecture.config, Some(rng), device)),
         }
     }
 }

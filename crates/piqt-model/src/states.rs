@@ -17,8 +17,6 @@ pub struct HostImages {
 #[derive(Clone)]
 pub struct HostTasks {
     pub overlays: Option<HostImages>,
-    /// A row each: every marker's coordinates, then which roles there are.
-    pub markers: Vec<f32>,
     pub embeddings: Vec<f32>,
 }
 
@@ -27,6 +25,8 @@ pub struct HostTasks {
 pub struct HostStates {
     pub images: HostImages,
     pub closeups: Option<HostImages>,
+    /// A row each, unless an overlay shows them.
+    pub markers: Vec<f32>,
     /// A row each: the state, the lowest safe action and the highest.
     pub state_and_bounds: Vec<f32>,
 }
@@ -35,15 +35,15 @@ pub struct HostStates {
 #[derive(Clone, Default)]
 pub struct Tasks {
     overlays: Option<Pixels>,
-    pub markers: Option<Tensor<2>>,
-    pub embeddings: Option<Tensor<2>>,
+    embeddings: Option<Tensor<2>>,
 }
 
 /// A batch of observations with their tasks, on a device.
 pub struct States {
     /// One batch for each tower that reads pixels.
     pub images: Vec<Pixels>,
-    pub tasks: Tasks,
+    pub markers: Option<Tensor<2>>,
+    pub embeddings: Option<Tensor<2>>,
     /// `[batch, state_dim]`
     pub state: Tensor<2>,
     /// `[batch, state_dim + 2 * action_dim]`
@@ -58,11 +58,9 @@ impl HostImages {
 
 impl HostTasks {
     pub fn upload(self, rows: usize, device: &Device) -> Tasks {
-        let upload = |values: Vec<f32>| Some(values.len() / rows).filter(|&width| width > 0).map(|width| matrix(values, width, device));
         Tasks {
             overlays: self.overlays.map(|images| images.upload(device)),
-            markers: upload(self.markers),
-            embeddings: upload(self.embeddings),
+            embeddings: unless_empty(self.embeddings, rows, device),
         }
     }
 }
@@ -72,12 +70,23 @@ impl HostStates {
         let state_and_bounds = matrix(self.state_and_bounds, spec.state_dim + 2 * spec.action_dim, device);
         let closeups = self.closeups.map(|images| images.upload(device));
         States {
-            images: [self.images.upload(device)].into_iter().chain(tasks.overlays.clone()).chain(closeups).collect(),
-            tasks: tasks.clone(),
+            images: [self.images.upload(device)]
+                .into_iter()
+                .chain(tasks.overlays.clone())
+                .chain(closeups)
+                .collect(),
+            markers: unless_empty(self.markers, state_and_bounds.dims()[0], device),
+            embeddings: tasks.embeddings.clone(),
             state: state_and_bounds.clone().narrow(1, 0, spec.state_dim),
             state_and_bounds,
         }
     }
+}
+
+/// Uploads row-major `values` as a matrix with this many rows, if there are any.
+pub fn unless_empty(values: Vec<f32>, rows: usize, device: &Device) -> Option<Tensor<2>> {
+    let columns = values.len().checked_div(rows).filter(|&columns| columns > 0)?;
+    Some(matrix(values, columns, device))
 }
 
 /// Uploads row-major `values` as a matrix with this many columns.

@@ -82,7 +82,14 @@ pub struct Replay {
 impl Replay {
     /// An empty replay whose first episode will have the number `first`.
     pub fn new(budget: usize, first: u64) -> Self {
-        Self { budget, bytes: 0, first, episodes: VecDeque::new(), all: Pools::default(), successes: Pools::default() }
+        Self {
+            budget,
+            bytes: 0,
+            first,
+            episodes: VecDeque::new(),
+            all: Pools::default(),
+            successes: Pools::default(),
+        }
     }
 
     /// Adds an episode, and drops the oldest ones until the rest fit. The newest always stays.
@@ -137,8 +144,12 @@ pub(crate) mod tests {
     use super::*;
 
     pub fn episode(task: usize, steps: usize, success: bool) -> Episode {
-        let observation =
-            |i| Observation { image: vec![i as u8; 1000], state: vec![0.5], gripper: None, bounds: Bounds::full(2) };
+        let observation = |i| Observation {
+            image: vec![i as u8; 1000],
+            state: vec![0.5],
+            gripper: None,
+            bounds: Bounds::full(2),
+        };
         Episode {
             task,
             skill: "pick".into(),
@@ -180,7 +191,10 @@ pub(crate) mod tests {
         let (successes, rest) = sample.transitions.split_at(30);
         assert!(sample.successes == 30 && successes.iter().all(|t| t.episode.success));
         for skill in ["knock", "move", "pick"] {
-            assert_eq!([successes, rest].map(|half| half.iter().filter(|t| t.episode.skill == skill).count()), [10; 2]);
+            assert_eq!(
+                [successes, rest].map(|half| half.iter().filter(|t| t.episode.skill == skill).count()),
+                [10; 2]
+            );
         }
     }
 

@@ -69,10 +69,15 @@ impl Arm {
             }
             let columns = self.joints.iter().zip(&links).map(|(joint, link)| {
                 let axis = link.rotation * joint.axis;
-                if joint.slides { twist(axis, Vec3::ZERO) } else { twist(axis.cross(tip.translation - link.translation), axis) }
+                if joint.slides {
+                    twist(axis, Vec3::ZERO)
+                } else {
+                    twist(axis.cross(tip.translation - link.translation), axis)
+                }
             });
-            let damped =
-                columns.clone().fold(Matrix6::from_diagonal_element(DAMPING), |sum, c| sum + c * c.transpose());
+            let damped = columns
+                .clone()
+                .fold(Matrix6::from_diagonal_element(DAMPING), |sum, c| sum + c * c.transpose());
             let Some(factors) = damped.cholesky() else { break };
             let pull = factors.solve(&error);
             let steps = columns.map(|column| column.dot(&pull));
@@ -127,12 +132,20 @@ impl Arm {
                 Tool { position: middle.position + offset, yaw: side(3) * space.yaw }
             });
             let reached = probes.filter(|&probe| self.solve_from(rest.values.clone(), probe).reached).count();
-            (rest.reached, reached, (100.0 * rest.links.iter().map(|link| link.translation.z).sum::<f32>()) as i32)
+            (
+                rest.reached,
+                reached,
+                (100.0 * rest.links.iter().map(|link| link.translation.z).sum::<f32>()) as i32,
+            )
         };
         let tries = (0..REST_TRIES).map(|_| {
             let start = self.joints.iter().map(|joint| {
                 let [low, high] = joint.limits;
-                rng.random_range(-PI..PI).clamp(low, high).midpoint(if (low + high).is_finite() { low.midpoint(high) } else { 0.0 })
+                rng.random_range(-PI..PI).clamp(low, high).midpoint(if (low + high).is_finite() {
+                    low.midpoint(high)
+                } else {
+                    0.0
+                })
             });
             self.solve_from(start.collect(), middle)
         });
@@ -163,7 +176,9 @@ mod tests {
             assert!(tip.translation.distance(position) < 1e-3);
             assert!((tip.rotation * Vec3::Z).distance(Vec3::NEG_Z) < 1e-3);
             assert!((tip.rotation * Vec3::Y).distance(tool.pose().rotation * Vec3::Y) < 1e-3);
-            assert!(posture.values.iter().zip(&arm.joints).all(|(value, joint)| value.abs() <= joint.limits[1]));
+            assert!(
+                posture.values.iter().zip(&arm.joints).all(|(value, joint)| value.abs() <= joint.limits[1])
+            );
         }
     }
 

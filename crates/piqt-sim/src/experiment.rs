@@ -64,7 +64,9 @@ impl Experiment {
 
     /// Every sentence that an episode can start with.
     pub fn all_sentences(&self) -> impl Iterator<Item = &str> {
-        let of_task = move |task| [Split::Train, Split::HeldOut].into_iter().flat_map(move |split| self.sentences(task, split));
+        let of_task = move |task| {
+            [Split::Train, Split::HeldOut].into_iter().flat_map(move |split| self.sentences(task, split))
+        };
         (0..self.tasks.len()).flat_map(of_task).map(String::as_str)
     }
 }

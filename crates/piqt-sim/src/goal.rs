@@ -71,7 +71,9 @@ impl Goal {
         match self {
             Self::Pick | Self::Knock => None,
             Self::Move => Some(items[LANDMARK].parts().map(|part| part.solid).collect()),
-            Self::Push(way) => Some(vec![Solid::cuboid(Vec3::ZERO, items[TARGET].start + way.extend(0.0) * PUSH)]),
+            Self::Push(way) => {
+                Some(vec![Solid::cuboid(Vec3::ZERO, items[TARGET].start + way.extend(0.0) * PUSH)])
+            }
             Self::Place(zone) => Some(vec![zone.clone()]),
         }
     }
@@ -85,7 +87,9 @@ impl Goal {
             Self::Knock => items.iter().all(stands),
             Self::Move => apart(target, &items[LANDMARK]) >= APART,
             // There must be room for the gripper behind it, too.
-            Self::Push(way) => [PUSH, -PUSH / 3.0].iter().all(|&far| inside(target.start.truncate() + way * far)),
+            Self::Push(way) => {
+                [PUSH, -PUSH / 3.0].iter().all(|&far| inside(target.start.truncate() + way * far))
+            }
         };
         possible && !self.is_met(items)
     }
@@ -104,7 +108,9 @@ impl Goal {
             }
             Self::Move => {
                 let landmark = &items[LANDMARK];
-                put_down() && apart(target, landmark) <= NEAR && landmark.centre().distance(landmark.start) < NUDGE
+                put_down()
+                    && apart(target, landmark) <= NEAR
+                    && landmark.centre().distance(landmark.start) < NUDGE
             }
             Self::Push(way) => {
                 let moved = (target.centre() - target.start).truncate();
@@ -127,7 +133,11 @@ fn stands(item: &Item) -> bool {
 
 fn covers(zone: &Solid, point: Vec3) -> bool {
     let unit = (zone.pose.inverse_transform_point(point) / zone.half).truncate();
-    if matches!(zone.shape, Shape::Cylinder | Shape::Ellipsoid) { unit.length() <= 1.0 } else { unit.abs().max_element() <= 1.0 }
+    if matches!(zone.shape, Shape::Cylinder | Shape::Ellipsoid) {
+        unit.length() <= 1.0
+    } else {
+        unit.abs().max_element() <= 1.0
+    }
 }
 
 #[cfg(test)]

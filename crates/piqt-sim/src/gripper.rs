@@ -73,7 +73,10 @@ impl Gripper {
     }
 
     pub fn parts(&self, world: &PhysicsWorld) -> [Part; 3] {
-        let part = |solid: Solid, body: RigidBodyHandle, colour| Part { solid: solid.placed(world.bodies[body].position()), colour };
+        let part = |solid: Solid, body: RigidBodyHandle, colour| Part {
+            solid: solid.placed(world.bodies[body].position()),
+            colour,
+        };
         let [left, right] = self
             .fingers
             .each_ref()
@@ -137,13 +140,7 @@ impl Gripper {
 }
 
 /// The arm carries the gripper's weight and keeps it upright, so its bodies neither fall nor tilt.
-fn insert(
-    world: &mut PhysicsWorld,
-    pose: Pose,
-    solid: Solid,
-    mass: f32,
-    friction: f32,
-) -> RigidBodyHandle {
+fn insert(world: &mut PhysicsWorld, pose: Pose, solid: Solid, mass: f32, friction: f32) -> RigidBodyHandle {
     let body = RigidBodyBuilder::dynamic()
         .pose(pose)
         .gravity_scale(0.0)

@@ -56,6 +56,7 @@ pub fn directions() -> impl Iterator<Item = Vec3> {
 }
 
 pub fn furthest(points: &[Vec3], direction: Vec3) -> Vec3 {
-    let further = |best: Vec3, point: Vec3| if point.dot(direction) > best.dot(direction) { point } else { best };
+    let further =
+        |best: Vec3, point: Vec3| if point.dot(direction) > best.dot(direction) { point } else { best };
     points.iter().copied().reduce(further).expect("a mesh has vertices")
 }

@@ -51,7 +51,8 @@ impl Object {
         self.colliders.shapes.iter_mut().for_each(|(pose, _)| *pose = frame * *pose);
         self.parts.iter_mut().for_each(|part| *part = part.placed(&frame));
         let bearings = (0..64).map(|i| Vec2::from_angle(i as f32 * std::f32::consts::TAU / 64.0).extend(0.0));
-        self.footprint = bearings.map(|bearing| solid::reach(&self.colliders.solids, bearing)).fold(0.0, f32::max);
+        self.footprint =
+            bearings.map(|bearing| solid::reach(&self.colliders.solids, bearing)).fold(0.0, f32::max);
         self
     }
 

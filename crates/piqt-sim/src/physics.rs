@@ -20,11 +20,13 @@ const EXPLODED: f32 = 20.0;
 const RESTING: [f32; 2] = [0.03, 1.0];
 /// In rad/s². Rapier has none, and its contacts lag a lying can's roll enough to drive it on for ever.
 const ROLLING_RESISTANCE: f32 = 20.0;
-/// In play, and while a pile settles, so that it stays a pile.
-const ANGULAR_DAMPING: f32 = 4.0;
-const SETTLING_DAMPING: f32 = 15.0;
+/// Linear and angular: in play, and while a pile settles, so that it stays a pile.
+const DAMPING: [f32; 2] = [0.0, 4.0];
+const SETTLING_DAMPING: [f32; 2] = [8.0, 15.0];
 /// A body that has been still for this long costs nothing more.
 const SLEEP_SECONDS: f32 = 0.2;
+/// In kilograms. The solver lets anything much lighter than a finger slip from a sound grasp.
+const LIGHTEST: f32 = 0.04;
 const FURNITURE_FRICTION: f32 = 0.6;
 /// Dropped objects have settled when none has moved in this many ticks, which is looked at this often.
 const SETTLING_TICKS: usize = 6;
@@ -87,17 +89,19 @@ impl Physics {
     pub fn settle(&mut self) -> bool {
         self.damp(SETTLING_DAMPING);
         for _ in 0..SETTLING_LOOKS {
-            let before: Vec<_> = self.bodies.iter().map(|&body| *self.world.bodies[body].position()).collect();
+            let before: Vec<_> =
+                self.bodies.iter().map(|&body| *self.world.bodies[body].position()).collect();
             if !(0..SETTLING_TICKS).all(|_| self.tick()) {
                 return false;
             }
             // Judged by poses, since a body in a pile can buzz without going anywhere.
             let stayed = |(&body, before): (&RigidBodyHandle, &Pose)| {
                 let now = self.world.bodies[body].position();
-                now.translation.distance(before.translation) < 1e-3 && now.rotation.angle_between(before.rotation) < 0.05
+                now.translation.distance(before.translation) < 1e-3
+                    && now.rotation.angle_between(before.rotation) < 0.05
             };
             if self.bodies.iter().zip(&before).all(stayed) {
-                self.damp(ANGULAR_DAMPING);
+                self.damp(DAMPING);
                 self.start_here();
                 return true;
             }
@@ -105,9 +109,10 @@ impl Physics {
         false
     }
 
-    fn damp(&mut self, damping: f32) {
+    fn damp(&mut self, [linear, angular]: [f32; 2]) {
         for &body in &self.bodies {
-            self.world.bodies[body].set_angular_damping(damping);
+            self.world.bodies[body].set_linear_damping(linear);
+            self.world.bodies[body].set_angular_damping(angular);
             self.world.wake_up(body, true);
         }
     }
@@ -146,7 +151,8 @@ impl Physics {
             }
         }
         for (item, &handle) in self.items.iter_mut().zip(&self.bodies) {
-            let (body, [palm, left, right]) = (&self.world.bodies[handle], self.gripper.presses(&self.world, handle));
+            let (body, [palm, left, right]) =
+                (&self.world.bodies[handle], self.gripper.presses(&self.world, handle));
             item.pose = *body.position();
             item.moving = body.linvel().length() > RESTING[0] || body.angvel().length() > RESTING[1];
             (item.touched, item.held) = (palm || left || right, left && right);
@@ -161,7 +167,10 @@ impl Physics {
         for &body in &self.bodies {
             if !self.world.bodies[body].is_sleeping() {
                 let body = &mut self.world.bodies[body];
-                body.set_angvel(body.angvel().move_towards(Vec3::ZERO, ROLLING_RESISTANCE * TICK_SECONDS), false);
+                body.set_angvel(
+                    body.angvel().move_towards(Vec3::ZERO, ROLLING_RESISTANCE * TICK_SECONDS),
+                    false,
+                );
             }
         }
         self.world.step();
@@ -202,12 +211,15 @@ fn collider((pose, shape): &(Pose, SharedShape)) -> ColliderBuilder {
 }
 
 fn insert(world: &mut PhysicsWorld, object: &Object, pose: Pose) -> RigidBodyHandle {
-    let body = world.insert_body(RigidBodyBuilder::dynamic().pose(pose).angular_damping(ANGULAR_DAMPING));
+    let body = world.insert_body(RigidBodyBuilder::dynamic().pose(pose).angular_damping(DAMPING[1]));
     world.bodies[body].activation_mut().time_until_sleep = SLEEP_SECONDS;
     let shapes = &object.colliders.shapes;
     let volume: f32 = shapes.iter().map(|(_, shape)| shape.mass_properties(1.0).mass()).sum();
     for shape in shapes {
-        world.insert_collider(collider(shape).density(object.mass / volume).friction(object.friction), Some(body));
+        world.insert_collider(
+            collider(shape).density(object.mass.max(LIGHTEST) / volume).friction(object.friction),
+            Some(body),
+        );
     }
     body
 }

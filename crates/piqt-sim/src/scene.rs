@@ -89,7 +89,8 @@ impl Stage {
         let lay_out = |objects: &[Arc<Object>], rng: &mut Stream| match self.layout {
             Layout::Apart => {
                 let placed = self.scatter(objects, rng)?;
-                let items: Vec<_> = placed.iter().map(|(object, pose)| Item::new(object.clone(), *pose)).collect();
+                let items: Vec<_> =
+                    placed.iter().map(|(object, pose)| Item::new(object.clone(), *pose)).collect();
                 suits(&items).then(|| start(&placed))
             }
             Layout::Pile => {
@@ -124,7 +125,8 @@ impl Stage {
                     pose.translation.distance(*place) >= object.footprint + other.footprint + GAP
                 })
             };
-            let place = (0..TRIES[0]).filter_map(|_| Some(self.areas.choose(rng)?.draw(1.0, rng))).find(is_free)?;
+            let place =
+                (0..TRIES[0]).filter_map(|_| Some(self.areas.choose(rng)?.draw(1.0, rng))).find(is_free)?;
             placed.push((object.clone(), Pose::from_parts(place, heading(rng))));
         }
         Some(placed)
@@ -141,11 +143,12 @@ impl Stage {
             // What is taller than wide lands on its side.
             let tall = Item::new(object.clone(), Pose::IDENTITY).top() > 2.0 * object.footprint;
             let tilt = if tall { FRAC_PI_2 } else { 0.0 } + rng.random_range(-0.3..0.3);
-            let turned = Item::new(object.clone(), Pose::from_rotation(heading(rng) * Quat::from_rotation_y(tilt)));
+            let turned =
+                Item::new(object.clone(), Pose::from_rotation(heading(rng) * Quat::from_rotation_y(tilt)));
             let corner = |sign: f32| Vec3::from(Vec3::AXES.map(|axis| sign * turned.reach(sign * axis)));
             let (low, high) = (corner(-1.0), corner(1.0));
             // Clear of the walls, if it is small enough.
-            let spot = area.draw(0.4, rng) - turned.start;
+            let spot = area.draw(0.25, rng) - turned.start;
             let spot = spot.max(area.low.extend(0.0) - low).min(area.high.extend(0.0) - high);
             let under = |other: &&Aabb| {
                 (spot + low).truncate().cmplt(other.maxs.truncate()).all()

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use glam::{Vec2, Vec3};
-use piqt_core::{Bounds, Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Spec, Step, Task};
+use piqt_core::{
+    Bounds, Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Spec, Step, Task,
+};
 use rand::seq::IndexedRandom;
 
 use crate::config::{Control, Marked, SimConfig};
@@ -63,9 +65,9 @@ impl Sim {
         let items = &scene.physics.items;
         let marked = match self.config.marked {
             Marked::Target => &items[TARGET],
-            Marked::Distractor => {
-                items.get(brief.objects.len()).context("env.marked is `distractor`, but the scene has none")?
-            }
+            Marked::Distractor => items
+                .get(brief.objects.len())
+                .context("env.marked is `distractor`, but the scene has none")?,
         };
         let marker = |role: goal::Role, Vec2 { x, y }| Marker { role: role as usize, x, y };
         let target = marker(brief.goal.role(), view.locate(marked.parts().map(|part| part.solid)));
@@ -101,8 +103,10 @@ impl Env for Sim {
             context.sentence =
                 sentence.with_context(|| format!("`{instruction}` has no held_out_wordings"))?.clone();
         }
-        let explorer = Explorer::new(self.config.explorer_noise * brief.explorer_noise, stream(EXPLORER_STREAM));
-        let episode = Episode { task, scene, view, explorer, previous: Action::default(), steps: 0, ended: false };
+        let explorer =
+            Explorer::new(self.config.explorer_noise * brief.explorer_noise, stream(EXPLORER_STREAM));
+        let episode =
+            Episode { task, scene, view, explorer, previous: Action::default(), steps: 0, ended: false };
         Ok((context, self.episode.insert(episode).observe(robot)))
     }
 
@@ -135,7 +139,8 @@ impl Env for Sim {
 
     fn scripted_action(&mut self) -> Option<Vec<f32>> {
         let (episode, robot) = (self.episode.as_mut()?, &self.experiment.robot);
-        let mut action = episode.explorer.act(&self.experiment.briefs[episode.task].goal, &episode.scene, robot);
+        let mut action =
+            episode.explorer.act(&self.experiment.briefs[episode.task].goal, &episode.scene, robot);
         episode.bounds(robot).clip(&mut action);
         Some(action.to_vec())
     }

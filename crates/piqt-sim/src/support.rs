@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use piqt_core::{Role, Seed, Split, Stream};
 
+use crate::Experiment;
 use crate::load::EXPERIMENTS;
 use crate::object::Object;
 use crate::scene::Scene;
-use crate::Experiment;
 
 pub fn built_in(name: &str) -> &'static Arc<Experiment> {
     static ALL: LazyLock<Vec<Arc<Experiment>>> =

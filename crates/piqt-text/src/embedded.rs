@@ -33,7 +33,8 @@ impl<E: Env> Env for Embedded<E> {
     fn reset(&mut self, task: usize, seed: u64) -> Result<(Context, Observation)> {
         let (context, observation) = self.env.reset(task, seed)?;
         let sentence = self.said.clone().unwrap_or(context.sentence);
-        let embedding = self.sentences.get(&sentence).with_context(|| format!("`{sentence}` has no embedding"))?;
+        let embedding =
+            self.sentences.get(&sentence).with_context(|| format!("`{sentence}` has no embedding"))?;
         Ok((Context { embedding: embedding.to_vec(), sentence, ..context }, observation))
     }
 

@@ -34,13 +34,16 @@ impl Encoder {
             })?,
         };
         let open = || {
-            let [config, tokenizer, weights] =
-                FILES.map(|name| fs::read(folder.join(name)).with_context(|| format!("cannot read its {name}")));
+            let [config, tokenizer, weights] = FILES
+                .map(|name| fs::read(folder.join(name)).with_context(|| format!("cannot read its {name}")));
             let sizes = serde_json::from_slice(&config?).context("its config.json is wrong")?;
-            let tokenizer =
-                tokenizers::from_bytes(&tokenizer?).map_err(|error| anyhow!("its tokenizer.json is wrong: {error}"))?;
+            let tokenizer = tokenizers::from_bytes(&tokenizer?)
+                .map_err(|error| anyhow!("its tokenizer.json is wrong: {error}"))?;
             let weights = weights?;
-            let bert = Bert::new(sizes, &SafeTensors::deserialize(&weights).context("its model.safetensors is damaged")?)?;
+            let bert = Bert::new(
+                sizes,
+                &SafeTensors::deserialize(&weights).context("its model.safetensors is damaged")?,
+            )?;
             anyhow::Ok(Self { tokenizer, bert })
         };
         open().with_context(|| format!("cannot use the sentence encoder in {}", folder.display()))
@@ -54,10 +57,16 @@ impl Encoder {
         let mut embeddings = vec![Vec::new(); sentences.len()];
         let alike = order.chunk_by(|&a, &b| tokens[a].len() == tokens[b].len());
         for batch in alike.flat_map(|alike| alike.chunks(BATCH_TOKENS / tokens[alike[0]].len())) {
-            let mean = self.bert.forward(&Vec::from_iter(batch.iter().map(|&index| &tokens[index][..])))?.mean_dim(1);
+            let mean = self
+                .bert
+                .forward(&Vec::from_iter(batch.iter().map(|&index| &tokens[index][..])))?
+                .mean_dim(1);
             let unit = mean.clone() / mean.square().sum_dim(2).sqrt();
             let values: Vec<f32> = unit.try_into_vec_as().map_err(|error| anyhow!("{error}"))?;
-            ensure!(values.iter().all(|value| value.is_finite()), "the sentence encoder's weights are damaged");
+            ensure!(
+                values.iter().all(|value| value.is_finite()),
+                "the sentence encoder's weights are damaged"
+            );
             for (&index, embedding) in batch.iter().zip(values.chunks(self.bert.sizes.hidden_size)) {
                 embeddings[index] = embedding.to_vec();
             }
@@ -68,12 +77,17 @@ impl Encoder {
     fn tokens(&self, sentence: &str) -> Result<Vec<u32>> {
         let mut options = EncodeOptions::default();
         (options.padding, options.truncation) = (Override::Off, Override::Off);
-        let encodings = self.tokenizer.encode(sentence, &options).wait().map_err(|error| anyhow!("{error}"))?;
+        let encodings =
+            self.tokenizer.encode(sentence, &options).wait().map_err(|error| anyhow!("{error}"))?;
         let tokens: Vec<u32> = encodings[0].ids().iter().map(|&token| token.into()).collect();
         let most = MAX_TOKENS.min(self.bert.sizes.max_position_embeddings);
         // Two of them only mark the start and the end.
         ensure!(tokens.len() > 2, "the sentence `{sentence}` has no words");
-        ensure!(tokens.len() <= most, "the sentence `{sentence:.40}…` has {} tokens; shorten it to {most}", tokens.len());
+        ensure!(
+            tokens.len() <= most,
+            "the sentence `{sentence:.40}…` has {} tokens; shorten it to {most}",
+            tokens.len()
+        );
         Ok(tokens)
     }
 }

@@ -32,14 +32,19 @@ impl Sentences {
             table.0.extend(Self::encode(missing, &Encoder::open(folder)?)?.0);
         }
         let widths = table.0.values().map(Vec::len);
-        ensure!(widths.clone().all(|width| width == EMBEDDING_DIM), "the sentence encoder is not all-MiniLM-L6-v2");
+        ensure!(
+            widths.clone().all(|width| width == EMBEDDING_DIM),
+            "the sentence encoder is not all-MiniLM-L6-v2"
+        );
         Ok(table)
     }
 
     /// Embeds each sentence anew.
     pub fn encode<'a>(sentences: impl IntoIterator<Item = &'a str>, encoder: &Encoder) -> Result<Self> {
         let sentences: Vec<_> = sentences.into_iter().collect();
-        Ok(Self(sentences.iter().map(|&sentence| sentence.to_owned()).zip(encoder.embed(&sentences)?).collect()))
+        Ok(Self(
+            sentences.iter().map(|&sentence| sentence.to_owned()).zip(encoder.embed(&sentences)?).collect(),
+        ))
     }
 
     pub fn get(&self, sentence: &str) -> Option<&[f32]> {
@@ -56,7 +61,8 @@ impl Sentences {
         let views = self.0.iter().map(|(sentence, values)| {
             Ok((sentence, TensorView::new(Dtype::F32, vec![values.len()], bytemuck::cast_slice(values))?))
         });
-        let metadata = [("format", "piqt-sentences"), ("version", "1")].map(|(key, value)| (key.into(), value.into()));
+        let metadata =
+            [("format", "piqt-sentences"), ("version", "1")].map(|(key, value)| (key.into(), value.into()));
         Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata.into()))?)
     }
 }

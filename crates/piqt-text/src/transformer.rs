@@ -63,7 +63,10 @@ impl Bert {
     pub fn new(sizes: Sizes, file: &SafeTensors) -> Result<Self> {
         let Sizes { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, .. } = sizes;
         ensure!(
-            sizes.model_type == "bert" && sizes.hidden_act == "gelu" && width > 0 && width.is_multiple_of(heads),
+            sizes.model_type == "bert"
+                && sizes.hidden_act == "gelu"
+                && width > 0
+                && width.is_multiple_of(heads),
             "it is not a BERT model with GELU"
         );
         let values = |name: &str, [rows, columns]: [usize; 2]| {
@@ -76,7 +79,8 @@ impl Bert {
             anyhow::Ok(Tensor::<2>::from_data(TensorData::new(values(name, shape)?, shape), &Device::flex()))
         };
         let weights = |name: &str, shape, outputs| {
-            let (weight, bias) = (matrix(&format!("{name}.weight"), shape)?, matrix(&format!("{name}.bias"), [1, outputs])?);
+            let (weight, bias) =
+                (matrix(&format!("{name}.weight"), shape)?, matrix(&format!("{name}.bias"), [1, outputs])?);
             anyhow::Ok(Weights { weight, bias })
         };
         let block = |index| {
@@ -93,11 +97,14 @@ impl Bert {
                 down_norm: weights(&name("output.LayerNorm"), [1, width], width)?,
             })
         };
-        let segments = matrix("embeddings.token_type_embeddings.weight", [sizes.type_vocab_size.max(1), width])?;
+        let segments =
+            matrix("embeddings.token_type_embeddings.weight", [sizes.type_vocab_size.max(1), width])?;
         Ok(Self {
             words: values("embeddings.word_embeddings.weight", [sizes.vocab_size, width])?,
-            positions: matrix("embeddings.position_embeddings.weight", [sizes.max_position_embeddings, width])?
-                + segments.narrow(0, 0, 1),
+            positions: matrix(
+                "embeddings.position_embeddings.weight",
+                [sizes.max_position_embeddings, width],
+            )? + segments.narrow(0, 0, 1),
             norm: weights("embeddings.LayerNorm", [1, width], width)?,
             blocks: (0..sizes.num_hidden_layers).map(block).collect::<Result<_>>()?,
             sizes,
@@ -106,18 +113,23 @@ impl Bert {
 
     /// Each token's vector, as `[sentences, tokens, width]`. The sentences have one length, so none needs a mask.
     pub fn forward(&self, sentences: &[&[u32]]) -> Result<Tensor<3>> {
-        let Sizes { hidden_size: width, num_attention_heads: heads, layer_norm_eps: epsilon, .. } = self.sizes;
+        let Sizes { hidden_size: width, num_attention_heads: heads, layer_norm_eps: epsilon, .. } =
+            self.sizes;
         let (count, length) = (sentences.len(), sentences[0].len());
         let mut words = Vec::with_capacity(count * length * width);
         for &token in sentences.iter().copied().flatten() {
             let word = self.words.chunks_exact(width).nth(token as usize);
             words.extend(word.context("the tokenizer has words that the model lacks")?);
         }
-        let words = Tensor::<3>::from_data(TensorData::new::<f32, _>(words, [count, length, width]), &Device::flex());
-        let mut x = self.norm.norm((words + self.positions.clone().narrow(0, 0, length).unsqueeze()).flatten(0, 1), epsilon);
+        let words =
+            Tensor::<3>::from_data(TensorData::new::<f32, _>(words, [count, length, width]), &Device::flex());
+        let mut x = self
+            .norm
+            .norm((words + self.positions.clone().narrow(0, 0, length).unsqueeze()).flatten(0, 1), epsilon);
         for block in &self.blocks {
-            let [query, key, value] = [&block.query, &block.key, &block.value]
-                .map(|weights| weights.dense(x.clone()).reshape([count, length, heads, width / heads]).swap_dims(1, 2));
+            let [query, key, value] = [&block.query, &block.key, &block.value].map(|weights| {
+                weights.dense(x.clone()).reshape([count, length, heads, width / heads]).swap_dims(1, 2)
+            });
             let attention = softmax(query.matmul(key.transpose()) / ((width / heads) as f32).sqrt(), 3);
             let attended = attention.matmul(value).swap_dims(1, 2).reshape([count * length, width]);
             x = block.mix_norm.norm(block.mix.dense(attended) + x, epsilon);

@@ -20,8 +20,12 @@ pub struct Batch {
     pub continues: Vec<f32>,
     /// The discounted reward that each episode went on to collect.
     pub returns: Vec<f32>,
-    /// For each of the first rows, which are the explorer's successes: the action taken, then its rivals.
+    /// This many rows, at the front, are from the explorer's successes.
+    pub examples: usize,
+    /// For each of those: the action taken, then its rivals.
     pub ranked: Vec<f32>,
+    /// For each of those: how its state went on to change over each of `model.foresight_steps`.
+    pub changes: Vec<f32>,
 }
 
 impl Batch {
@@ -53,6 +57,16 @@ impl Batch {
                 }
             }
         }
+        let mut changes = Vec::new();
+        if config.foresight.weight > 0.0 {
+            for &(episode, step, _) in &rows[..sample.successes] {
+                for &ahead in &config.model.foresight_steps {
+                    let [now, later] = [0, ahead]
+                        .map(|ahead| &episode.observations[step + ahead.min(episode.steps() - step)].state);
+                    changes.extend(later.iter().zip(now).map(|(later, now)| later - now));
+                }
+            }
+        }
         Self {
             tasks: preprocessor.tasks(&current),
             current: preprocessor.states(&current),
@@ -65,6 +79,8 @@ impl Batch {
                 .map(|&(e, step, _)| e.return_from(step, config.target.discount as f32))
                 .collect(),
             ranked,
+            changes,
+            examples: sample.successes,
         }
     }
 }

@@ -21,6 +21,7 @@ pub struct Config {
     pub target: TargetConfig,
     pub ceb: CebConfig,
     pub ranking: RankingConfig,
+    pub foresight: ForesightConfig,
     pub learner: LearnerConfig,
     pub replay: ReplayConfig,
     pub collect: CollectConfig,
@@ -64,6 +65,13 @@ pub struct RankingConfig {
     pub spread: f64,
     /// The factor on the logits.
     pub sharpness: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForesightConfig {
+    /// Zero turns the loss off.
+    pub weight: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,6 +184,7 @@ impl Config {
             ranking.rivals in 1..=1024,
             ranking.spread in 0.0..=10.0,
             ranking.sharpness in 0.001..=1000.0,
+            foresight.weight in 0.0..=1000.0,
             learner.batch in 2..=1 << 20,
             learner.micro_batch in 2..=1 << 14,
             learner.learning_rate in 0.0..=1e6,

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use burn::tensor::activation::sigmoid;
 use burn::tensor::{Device, Tensor};
-use piqt_algo::{Ceb, CebTerms, bellman_loss, ranking_loss};
+use piqt_algo::{Ceb, CebTerms, bellman_loss, foresight_loss, ranking_loss};
 use piqt_core::{Role, Seed};
-use piqt_kernels::Kernels;
+use piqt_kernels::{Input, Kernels};
 use piqt_model::{Agent, Architecture, Pass, matrix, weights};
 
 use crate::config::{Config, RankingConfig, decay};
@@ -20,6 +20,7 @@ pub struct Losses {
     targets: Tensor<1>,
     bellman: Tensor<1>,
     ranking: Option<Tensor<1>>,
+    foresight: Option<Tensor<1>>,
     ceb: Option<CebTerms>,
 }
 
@@ -31,6 +32,7 @@ impl Losses {
         let mut values =
             vec![("loss", self.total), ("bellman_loss", self.bellman), ("q", q), ("td_error", td_error)];
         values.extend(self.ranking.map(|loss| ("ranking_loss", loss)));
+        values.extend(self.foresight.map(|loss| ("foresight_loss", loss)));
         if let Some(ceb) = self.ceb {
             values.push(("predictive_information_shuffled", ceb.shuffled_information()));
             values.extend([
@@ -57,6 +59,7 @@ pub struct Learner {
     ceb: Ceb,
     ceb_weight: f64,
     ranking: RankingConfig,
+    foresight_weight: f64,
     batch_norm_decay: f64,
 }
 
@@ -81,6 +84,7 @@ impl Learner {
             ceb: Ceb::new(config.model.ceb_dim, config.ceb.kappa_e, config.ceb.kappa_b, config.ceb.beta),
             ceb_weight: config.ceb.weight,
             ranking: config.ranking,
+            foresight_weight: config.foresight.weight,
             batch_norm_decay: config.model.batch_norm_decay,
             agent,
         }
@@ -102,6 +106,12 @@ impl Learner {
         });
         let mut total = each.mean();
 
+        let foresight = batch.changes.zip(self.agent.foresight.as_ref()).map(|(changes, head)| {
+            let foreseen = head.forward(Input::Maps(features.clone().narrow(0, 0, changes.dims()[0])), pass);
+            let loss = foresight_loss(foreseen.flatten(1, 3), changes).mean();
+            total = total.clone() + loss.clone() * self.foresight_weight;
+            loss
+        });
         let ranking = batch.ranked.map(|actions| {
             let rows = actions.dims()[0];
             let scores = q.score(features.narrow(0, 0, rows), states.state.narrow(0, 0, rows), actions, pass);
@@ -110,7 +120,7 @@ impl Learner {
                 + loss.clone() * (self.ranking.weight * decay(self.step, self.ranking.fade_steps));
             loss
         });
-        Losses { total, logits, targets: batch.targets, bellman, ranking, ceb }
+        Losses { total, logits, targets: batch.targets, bellman, ranking, foresight, ceb }
     }
 
     /// One forward and backward pass, which also moves batch norm's running statistics.

@@ -110,7 +110,8 @@ impl Policy {
     /// Starts an episode.
     pub fn reset(&mut self, context: &Context, first: &Observation) {
         let preprocessor = &self.architecture.preprocessor;
-        let tasks = preprocessor.tasks(&[Moment { now: first, first, context, corner: preprocessor.centre() }]);
+        let tasks =
+            preprocessor.tasks(&[Moment { now: first, first, context, corner: preprocessor.centre() }]);
         self.start = Some((context.clone(), first.clone(), tasks.upload(1, &self.network.device())));
     }
 
@@ -118,7 +119,12 @@ impl Policy {
     pub fn act(&self, observation: &Observation, seed: u64) -> Result<Decision> {
         let Architecture { preprocessor, spec, .. } = &self.architecture;
         let (context, first, tasks) = self.start.as_ref().context("reset the policy before it acts")?;
-        let states = preprocessor.states(&[Moment { now: observation, first, context, corner: preprocessor.centre() }]);
+        let states = preprocessor.states(&[Moment {
+            now: observation,
+            first,
+            context,
+            corner: preprocessor.centre(),
+        }]);
         let states = states.upload(tasks, spec, &self.network.device());
         let features = self.network.encode(&states);
         let best =

@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 use piqt_algo::{bellman_targets, vmf};
 use piqt_core::{Spec, Stream};
 use piqt_kernels::Noise;
-use piqt_model::{Architecture, Frozen, States, matrix};
+use piqt_model::{Architecture, Frozen, States, matrix, unless_empty};
 use rand::Rng;
 
 use crate::batch::Batch;
@@ -20,6 +20,8 @@ pub struct Labelled {
     pub targets: Tensor<1>,
     /// `[first rows, 1 + rivals, action_dim]`, if there is a ranking loss and a success to rank.
     pub ranked: Option<Tensor<3>>,
+    /// `[first rows, steps * state_dim]`, likewise for the foresight loss.
+    pub changes: Option<Tensor<2>>,
     /// For the predictive-information loss, if it is on: the lagged representation of `(s′, a′)`
     /// with the reward, and the noise that becomes z.
     pub future: Option<(Tensor<2>, Tensor<2>)>,
@@ -35,7 +37,6 @@ pub struct Updater {
     config: TargetConfig,
     ceb: CebConfig,
     ceb_dim: usize,
-    ranked_actions: usize,
     spec: Spec,
 }
 
@@ -48,7 +49,6 @@ impl Updater {
             config: config.target,
             ceb: config.ceb,
             ceb_dim: config.model.ceb_dim,
-            ranked_actions: 1 + config.ranking.rivals,
             spec: architecture.spec.clone(),
         }
     }
@@ -61,8 +61,12 @@ impl Updater {
 
         let features = self.first.encode(&next);
         let noise = Noise::new(rng.next_u64());
-        let best =
-            self.first.head().search(features.clone(), next.state_and_bounds.clone(), fused(self.config.cem), noise);
+        let best = self.first.head().search(
+            features.clone(),
+            next.state_and_bounds.clone(),
+            fused(self.config.cem),
+            noise,
+        );
         let (_, second) =
             self.second.evaluate(self.second.encode(&next), next.state.clone(), best.actions.clone());
         let rewards = column(batch.rewards);
@@ -84,17 +88,12 @@ impl Updater {
                 Tensor::from_data(noise, device),
             )
         });
-        let ranked_rows = batch.ranked.len() / (self.ranked_actions * action_dim);
         Labelled {
             states: batch.current.upload(&tasks, &self.spec, device),
             actions: matrix(batch.actions, action_dim, device).unsqueeze_dim(1),
-            ranked: (ranked_rows > 0).then(|| {
-                matrix(batch.ranked, action_dim, device).reshape([
-                    ranked_rows,
-                    self.ranked_actions,
-                    action_dim,
-                ])
-            }),
+            ranked: unless_empty(batch.ranked, batch.examples, device)
+                .map(|ranked| ranked.reshape([batch.examples as isize, -1, action_dim as isize])),
+            changes: unless_empty(batch.changes, batch.examples, device),
             targets,
             future,
         }

@@ -14,6 +14,7 @@ pub fn embed(args: EmbedArgs) -> Result<()> {
         return crate::print(true, &embeddings, "");
     };
     let experiments = EXPERIMENTS.iter().map(|name| Experiment::load(name)).collect::<Result<Vec<_>>>()?;
-    let bytes = Sentences::encode(experiments.iter().flat_map(Experiment::all_sentences), &encoder)?.to_bytes()?;
+    let bytes =
+        Sentences::encode(experiments.iter().flat_map(Experiment::all_sentences), &encoder)?.to_bytes()?;
     write_atomically(&path, |out| Ok(out.write_all(&bytes)?))
 }

@@ -43,7 +43,8 @@ impl Player {
         })?;
         config::apply(&mut table, &args.set)?;
         let Settings { env, cem } = config::parse(table)?;
-        let name = args.experiment.or(info.map(|info| info.experiment.clone())).unwrap_or(EXPERIMENTS[0].into());
+        let name =
+            args.experiment.or(info.map(|info| info.experiment.clone())).unwrap_or(EXPERIMENTS[0].into());
         let mut world = World::saying(said, &name, env, args.encoder.folder.as_ref())?;
         let spec = world.spec()?;
 
@@ -92,7 +93,10 @@ impl Player {
         let named = experiment.tasks.iter().position(|task| task.instruction.eq_ignore_ascii_case(text));
         let nearest = self.world.sentences.as_ref().and_then(|sentences| {
             let each = (0..experiment.tasks.len()).flat_map(|task| {
-                experiment.sentences(task, Split::Train).iter().map(move |own| (task, sentences.likeness(own, text)))
+                experiment
+                    .sentences(task, Split::Train)
+                    .iter()
+                    .map(move |own| (task, sentences.likeness(own, text)))
             });
             each.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(task, _)| task)
         });
@@ -109,7 +113,9 @@ impl Player {
 pub(super) fn summary(evaluation: &Evaluation, on: &str) -> String {
     let Evaluation { success, ci95: [low, high], episodes, by_skill, diverged, .. } = evaluation;
     let [success, low, high] = [success, low, high].map(|rate| 100.0 * rate);
-    let mut notes = vec![format!("success on {on}: {success:.1}% over {episodes} episodes (95% interval {low:.1} to {high:.1})")];
+    let mut notes = vec![format!(
+        "success on {on}: {success:.1}% over {episodes} episodes (95% interval {low:.1} to {high:.1})"
+    )];
     let skills = by_skill.iter().map(|(skill, rate)| format!("{skill} {:.1}%", 100.0 * rate));
     notes.extend((by_skill.len() > 1).then(|| skills.collect::<Vec<_>>().join(", ")));
     notes.extend((*diverged > 0).then(|| format!("the physics diverged in {diverged}")));

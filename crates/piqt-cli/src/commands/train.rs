@@ -85,7 +85,13 @@ fn configure(args: &TrainArgs) -> Result<Config> {
 }
 
 /// Runs rounds until the budget is spent, and saves.
-fn learn(trainer: &mut Trainer, world: &World, folder: &RunFolder, log: &mut Log, budget: Budget) -> Result<()> {
+fn learn(
+    trainer: &mut Trainer,
+    world: &World,
+    folder: &RunFolder,
+    log: &mut Log,
+    budget: Budget,
+) -> Result<()> {
     let (started, from, run) = (Instant::now(), trainer.counters, trainer.config.run);
     let stop = || interrupted() || matches!(budget, Budget::Time(time) if started.elapsed() >= time);
     let mut progress = Progress::new(budget, from, started);
@@ -106,7 +112,8 @@ fn learn(trainer: &mut Trainer, world: &World, folder: &RunFolder, log: &mut Log
         log.add_round(&round);
         for &(number, task) in &round.diverged {
             let instruction = &world.experiment.tasks[task].instruction;
-            progress.say(&format!("the physics diverged in episode {number} ({instruction}), which is dropped"));
+            progress
+                .say(&format!("the physics diverged in episode {number} ({instruction}), which is dropped"));
         }
         let due = trainer.counters.step.checked_div(run.eval_steps) > before.step.checked_div(run.eval_steps);
         let evaluation = if due { trainer.evaluate(Split::Train, run.eval_episodes, &stop)? } else { None };

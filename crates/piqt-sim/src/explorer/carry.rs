@@ -2,51 +2,54 @@
 
 use glam::{Vec2, Vec3};
 
-use super::{CLEARANCE, Command, NEAR, Situation, fan};
+use super::{CLEARANCE, Command, Situation};
 use crate::control::MAX_MOVE;
 use crate::goal::{self, LANDMARK};
-use crate::item::Item;
 use crate::robot::Tool;
 
 /// How far from its landmark a moved object is put.
-const BESIDE: f32 = goal::NEAR - 0.025;
-/// The fingers open once the target is this near the surface.
+const BESIDE: f32 = 0.085;
+/// The target comes down once it is this near its spot.
+const DESCEND: f32 = 0.045;
+/// The fingers open once the target is this near its spot, and the surface.
 const RELEASE: f32 = 0.02;
 
 impl Situation<'_> {
     pub(super) fn place(&self, spot: Vec2) -> Command {
-        self.carry(spot, self.target.centre().truncate().distance(spot) < 2.0 * NEAR)
+        self.carry(spot, self.target.centre().truncate().distance(spot) < DESCEND)
     }
 
+    /// To the landmark's near side.
     pub(super) fn move_near(&self) -> Command {
         let landmark = &self.physics.items[LANDMARK];
-        let centre = landmark.centre().truncate();
-        let room = |spot: Vec2| {
-            let gap = |item: &Item| item.centre().truncate().distance(spot) - item.object.footprint;
-            self.others().skip(1).map(gap).fold(self.target.object.footprint, f32::min)
-        };
-        // The near side, unless another has more room.
-        let spots = fan((self.target.start - landmark.start).truncate().normalize_or(Vec2::X)).map(|side| centre + side * BESIDE);
-        let spot = spots.filter(|&spot| self.is_in_reach(spot)).reduce(|best, spot| if room(spot) > room(best) + 0.01 { spot } else { best });
-        self.carry(spot.unwrap_or(centre), goal::apart(self.target, landmark) < goal::NEAR - 0.005)
+        let side = (self.target.start - landmark.start).truncate().normalize_or(Vec2::X);
+        self.carry(
+            landmark.centre().truncate() + side * BESIDE,
+            goal::apart(self.target, landmark) < goal::NEAR,
+        )
     }
 
-    /// `arrived` is whether the target is near enough to be left where it is.
-    fn carry(&self, spot: Vec2, arrived: bool) -> Command {
-        let above = self.target.bottom() + self.tool.position.z - self.physics.tool().position.z;
-        if arrived && !self.physics.motion.close {
+    /// `will_do` is whether the target could be left where it is.
+    fn carry(&self, spot: Vec2, will_do: bool) -> Command {
+        let (motion, seen) = (&self.physics.motion, self.physics.tool().position);
+        if will_do && !motion.close {
             return (self.tool.shifted(Vec3::Z * MAX_MOVE), false);
         }
         if let Some(command) = self.grasp() {
             return command;
         }
-        let grip = if self.target.held { self.physics.tool().position - self.target.centre() } else { Vec3::ZERO };
-        let above = if self.target.held { above } else { 0.0 };
-        let down = Tool { position: (spot + grip.truncate()).extend(self.tool.position.z - above + 0.005), ..self.tool };
-        if self.is_over(down) || arrived && above < RELEASE {
-            // It may have come down on something.
-            let stopped = self.physics.tool().position.z - self.physics.motion.pose(self.physics.motion.tick).position.z > 0.01;
-            return (down, above > RELEASE && !stopped);
+        // From the point under the target's centre to the fingertips.
+        let under = self.target.centre().with_z(self.target.bottom());
+        let grip = if self.target.held { seen } else { self.tool.position } - under;
+        let down = Tool { position: spot.extend(0.005) + grip, ..self.tool };
+        // Something may be in the way, below or beside.
+        let stopped = will_do && seen.distance(motion.pose(motion.tick).position) > 0.01;
+        let left = down.position - self.tool.position;
+        if stopped || left.z > -RELEASE && left.truncate().length() < RELEASE {
+            return (self.tool, false);
+        }
+        if left.truncate().length() < DESCEND {
+            return (down, true);
         }
         let skyline = self.skyline(self.others(), down.position.truncate(), self.target.object.footprint);
         (self.travel_at(down.position.z + skyline + CLEARANCE / 2.0, down), true)

@@ -22,7 +22,11 @@ impl Situation<'_> {
             return None;
         }
         // Fingers that are closing but do not hold the target have missed, and must open first.
-        Some(if self.is_over(to) { (to, !motion.close && descent < MAX_MOVE + 0.01) } else { (self.travel(to), false) })
+        Some(if self.is_over(to) {
+            (to, !motion.close && descent < MAX_MOVE + 0.01)
+        } else {
+            (self.travel(to), false)
+        })
     }
 
     /// The fingers close across the target's narrow side.

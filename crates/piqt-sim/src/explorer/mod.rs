@@ -52,8 +52,13 @@ impl Explorer {
     }
 
     pub fn act(&mut self, goal: &Goal, Scene { physics, base, .. }: &Scene, robot: &Robot) -> Action {
-        let now =
-            Situation { physics, robot, base: *base, tool: physics.expected_tool(), target: &physics.items[TARGET] };
+        let now = Situation {
+            physics,
+            robot,
+            base: *base,
+            tool: physics.expected_tool(),
+            target: &physics.items[TARGET],
+        };
         let (to, close) = match goal {
             Goal::Pick => now.pick(),
             Goal::Knock => now.knock(),
@@ -123,9 +128,4 @@ fn distance_to_segment(point: Vec2, start: Vec2, end: Vec2) -> f32 {
     let along = end - start;
     let share = (point - start).dot(along) / along.length_squared().max(f32::EPSILON);
     point.distance(start + along * share.clamp(0.0, 1.0))
-}
-
-/// Directions round the compass, from `first` outwards on alternate sides.
-fn fan(first: Vec2) -> impl Iterator<Item = Vec2> + Clone {
-    [0, 1, -1, 2, -2, 3, -3, 4].into_iter().map(move |eighths| first.rotate(Vec2::from_angle(eighths as f32 * PI / 4.0)))
 }

@@ -36,7 +36,8 @@ fn a_pick_lifts_the_target_and_nothing_else() {
 
 #[test]
 fn a_knock_leaves_the_target_on_its_side_and_the_rest_standing() {
-    let mut items = [standing("coke can", 0.2, 0.0), standing("water bottle", 0.4, 0.0), standing("apple", 0.2, 0.2)];
+    let mut items =
+        [standing("coke can", 0.2, 0.0), standing("water bottle", 0.4, 0.0), standing("apple", 0.2, 0.2)];
     assert!(Goal::Knock.can_start(&items, &[]) && !Goal::Knock.is_met(&items));
     tilt(&mut items[0], 90.0);
     assert!(Goal::Knock.is_met(&items) && !Goal::Knock.can_start(&items, &[]));

@@ -12,8 +12,20 @@ use super::files::{Files, Source};
 use super::{is_file, unknown};
 
 const VERSION: i64 = 1;
-const KEYS: [&str; 12] =
-    ["version", "include", "context", "control", "arm", "gripper", "workspace", "camera", "scene", "zones", "objects", "tasks"];
+const KEYS: [&str; 12] = [
+    "version",
+    "include",
+    "context",
+    "control",
+    "arm",
+    "gripper",
+    "workspace",
+    "camera",
+    "scene",
+    "zones",
+    "objects",
+    "tasks",
+];
 const MAX_FILES: usize = 256;
 
 pub struct Document {
@@ -43,7 +55,10 @@ impl Document {
         if self.merged.contains(&source) {
             return Ok(());
         }
-        ensure!(self.merged.len() < MAX_FILES, "more than {MAX_FILES} files are included; does one include itself?");
+        ensure!(
+            self.merged.len() < MAX_FILES,
+            "more than {MAX_FILES} files are included; does one include itself?"
+        );
         self.merged.push(source.clone());
         let mut table: Table = self.files.text(&source)?.parse().with_context(|| format!("in {source}"))?;
         if let Some(version) = table.remove("version").filter(|version| *version != Value::from(VERSION)) {
@@ -54,8 +69,14 @@ impl Document {
         }
         let include = || format!("in {source}, include");
         let names = table.remove("include").map(Vec::<String>::deserialize).transpose();
-        for name in names.map_err(|error| anyhow!("{}", error.message())).with_context(include)?.unwrap_or_default() {
-            let included = if is_file(&name) { source.beside(&name) } else { Source::built_in(&name).with_context(include)? };
+        for name in
+            names.map_err(|error| anyhow!("{}", error.message())).with_context(include)?.unwrap_or_default()
+        {
+            let included = if is_file(&name) {
+                source.beside(&name)
+            } else {
+                Source::built_in(&name).with_context(include)?
+            };
             // A missing file is a mistake in the one that names it.
             self.files.text(&included).with_context(include)?;
             self.merge(included)?;
@@ -67,7 +88,11 @@ impl Document {
             }
             match (self.table.get_mut(&key), value) {
                 // Another arm shares no joints or lengths with the one before.
-                (Some(Value::Table(old)), Value::Table(new)) if !(key == "arm" && new.contains_key("urdf")) => old.extend(new),
+                (Some(Value::Table(old)), Value::Table(new))
+                    if !(key == "arm" && new.contains_key("urdf")) =>
+                {
+                    old.extend(new)
+                }
                 (_, value) => drop(self.table.insert(key, value)),
             }
         }
@@ -76,14 +101,21 @@ impl Document {
 
     /// The file that set a key, or else its table.
     pub fn source(&self, keys: &[&str]) -> &Source {
-        let of = |depth: usize| self.sources.get(&Vec::from_iter(keys.iter().take(depth).map(|&key| key.to_owned())));
+        let of = |depth: usize| {
+            self.sources.get(&Vec::from_iter(keys.iter().take(depth).map(|&key| key.to_owned())))
+        };
         of(2).or_else(|| of(1)).unwrap_or(&self.main)
     }
 
     /// Names a key and its file, to go before what is wrong with it.
     pub fn at(&self, keys: &[&str]) -> String {
         let written = |key: &&str| if key.contains(' ') { format!("{key:?}") } else { (*key).to_owned() };
-        format!("in {}, {}", self.source(keys), keys.iter().map(written).collect::<Vec<_>>().join(".").replace(".[", "["))
+        let key = keys.iter().map(written).collect::<Vec<_>>().join(".").replace(".[", "[");
+        match self.source(keys) {
+            // The user cannot edit that file, but can override the key.
+            source @ Source::BuiltIn(_) => format!("in {}, {key} (from {source})", self.main),
+            source => format!("in {source}, {key}"),
+        }
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
@@ -96,7 +128,11 @@ impl Document {
     }
 
     pub fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        let fix = if key == "tasks" { "add one such as [tasks.pick]" } else { "add it, or include = [\"kitchen\"]" };
+        let fix = if key == "tasks" {
+            "add one such as [tasks.pick]"
+        } else {
+            "add it, or include = [\"kitchen\"]"
+        };
         self.get(key)?.with_context(|| format!("{} has no [{key}] table; {fix}", self.main))
     }
 

@@ -50,7 +50,9 @@ impl Source {
     /// The file that this one means by `path`. Either kind of slash separates folders.
     pub fn beside(&self, path: &str) -> Self {
         match self {
-            Self::BuiltIn(_) => Self::BuiltIn(ASSETS.iter().find(|asset| asset.0 == path).expect("assets name assets").0),
+            Self::BuiltIn(_) => {
+                Self::BuiltIn(ASSETS.iter().find(|asset| asset.0 == path).expect("assets name assets").0)
+            }
             Self::File(own) => Self::File(own.with_file_name(path.replace('\\', "/"))),
         }
     }
@@ -65,7 +67,12 @@ impl Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", if matches!(self, Self::BuiltIn(_)) { "the built-in " } else { "" }, self.path().display())
+        write!(
+            f,
+            "{}{}",
+            if matches!(self, Self::BuiltIn(_)) { "the built-in " } else { "" },
+            self.path().display()
+        )
     }
 }
 
@@ -79,7 +86,8 @@ pub struct Files {
 impl Files {
     pub fn text(&self, source: &Source) -> Result<String> {
         let bytes = self.bytes(source, MAX_TEXT)?;
-        let text = str::from_utf8(&bytes).with_context(|| format!("{source} is not UTF-8 text; save it as that"))?;
+        let text =
+            str::from_utf8(&bytes).with_context(|| format!("{source} is not UTF-8 text; save it as that"))?;
         Ok(text.into())
     }
 
@@ -89,7 +97,9 @@ impl Files {
 
     fn bytes(&self, source: &Source, limit: u64) -> Result<Arc<[u8]>> {
         let path = match source {
-            Source::BuiltIn(name) => return Ok(ASSETS.iter().find(|asset| asset.0 == *name).expect("it is built in").1.into()),
+            Source::BuiltIn(name) => {
+                return Ok(ASSETS.iter().find(|asset| asset.0 == *name).expect("it is built in").1.into());
+            }
             Source::File(path) => path,
         };
         if let Some((_, bytes)) = self.read.borrow().iter().find(|(other, _)| other == path) {
@@ -100,7 +110,10 @@ impl Files {
             File::open(path)?.take((limit << 20) + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= limit << 20, "it is over the limit of {limit} MB");
             self.total.set(self.total.get() + bytes.len() as u64);
-            ensure!(self.total.get() <= MAX_TOTAL << 20, "the experiment's files are over the limit of {MAX_TOTAL} MB");
+            ensure!(
+                self.total.get() <= MAX_TOTAL << 20,
+                "the experiment's files are over the limit of {MAX_TOTAL} MB"
+            );
             Ok(Arc::<[u8]>::from(bytes))
         };
         let bytes = read().with_context(|| format!("cannot read {source}"))?;

@@ -40,7 +40,10 @@ impl Experiment {
         } else if EXPERIMENTS.contains(&name) {
             Source::built_in(name)?
         } else {
-            return Err(anyhow!("{}, or give a .toml file", unknown("experiment", name, EXPERIMENTS.iter().copied())));
+            return Err(anyhow!(
+                "{}, or give a .toml file",
+                unknown("experiment", name, EXPERIMENTS.iter().copied())
+            ));
         };
         let document = Document::read(source)?;
         let told = document.get("context")?.unwrap_or(Told::Image);
@@ -50,7 +53,9 @@ impl Experiment {
         let (stage, pool) = stage::read(&document, &robot, &objects)?;
         let (tasks, briefs) = tasks::read(&document, &objects, &pool, told)?;
         // Scenes that cannot be laid out are better found now than in the middle of a run.
-        for (task, brief) in tasks.iter().zip(&briefs).step_by(tasks.len().div_ceil(TRIAL_SCENES)).filter(|_| is_file(name)) {
+        for (task, brief) in
+            tasks.iter().zip(&briefs).step_by(tasks.len().div_ceil(TRIAL_SCENES)).filter(|_| is_file(name))
+        {
             let rng = &mut Seed(0).stream(Role::Simulation, 0);
             document.within(&["scene"], || stage.draw(task, brief, &robot, rng))?;
         }

@@ -66,19 +66,30 @@ fn build(document: &Document, all: &BTreeMap<String, Written>, name: &str) -> Re
     // The object, the one that it is like, and so on.
     let mut line = vec![(name, &all[name])];
     while let Some(like) = &line[line.len() - 1].1.like {
-        ensure!(line.iter().all(|(name, _)| name != like), "`like` leads back to `{like}`; give one of them `parts`");
+        ensure!(
+            line.iter().all(|(name, _)| name != like),
+            "`like` leads back to `{like}`; give one of them `parts`"
+        );
         let known = all.keys().map(String::as_str);
         line.push((like, all.get(like).ok_or_else(|| anyhow!("like: {}", unknown("object", like, known)))?));
     }
     let list = |key, pick: fn(&Written) -> Option<&Vec<WrittenPart>>| {
         line.iter().find_map(|&(owner, written)| {
-            Some(Parts { key, written: pick(written)?, source: document.source(&["objects", owner]), files: &document.files })
+            Some(Parts {
+                key,
+                written: pick(written)?,
+                source: document.source(&["objects", owner]),
+                files: &document.files,
+            })
         })
     };
-    let parts = list("parts", |own| own.parts.as_ref()).context("it has no shape; give it `parts`, or `like`")?;
+    let parts =
+        list("parts", |own| own.parts.as_ref()).context("it has no shape; give it `parts`, or `like`")?;
     let key = if line.iter().any(|(_, own)| own.colliders.is_some()) { "colliders" } else { "parts" };
-    let colliders = list(key, |own| own.colliders.as_ref().or(own.parts.as_ref())).expect("it has parts").colliders()?;
-    let colours = line.iter().map(|(_, own)| &own.colours[..]).find(|colours| !colours.is_empty()).unwrap_or_default();
+    let colliders =
+        list(key, |own| own.colliders.as_ref().or(own.parts.as_ref())).expect("it has parts").colliders()?;
+    let colours =
+        line.iter().map(|(_, own)| &own.colours[..]).find(|colours| !colours.is_empty()).unwrap_or_default();
     let parts = parts.painted(colours)?;
 
     let solids = || colliders.solids.iter().chain(parts.iter().map(|part| &part.solid));
@@ -90,18 +101,28 @@ fn build(document: &Document, all: &BTreeMap<String, Written>, name: &str) -> Re
         SIZES.start(),
         SIZES.end()
     );
-    let mass = line.iter().find_map(|(_, own)| own.mass).context("it has no `mass`; add one, in kilograms")?;
+    let mass =
+        line.iter().find_map(|(_, own)| own.mass).context("it has no `mass`; add one, in kilograms")?;
     let friction = line.iter().find_map(|(_, own)| own.friction).unwrap_or(0.6);
-    Ok(Object::new(in_range("mass in kilograms", mass, 0.001..=20.0)?, in_range("friction", friction, 0.0..=5.0)?, colliders, parts))
+    Ok(Object::new(
+        in_range("mass in kilograms", mass, 0.001..=20.0)?,
+        in_range("friction", friction, 0.0..=5.0)?,
+        colliders,
+        parts,
+    ))
 }
 
 /// Objects start asleep, so one that cannot stand as it is written is given the pose that it falls into.
 fn at_rest(object: Object, robot: &Robot) -> Result<Arc<Object>> {
-    let surface = Colliders::of(Solid::cuboid(Vec3::new(4.0, 4.0, 0.1), Vec3::Z * -0.05)).expect("a box has a volume");
+    let surface =
+        Colliders::of(Solid::cuboid(Vec3::new(4.0, 4.0, 0.1), Vec3::Z * -0.05)).expect("a box has a volume");
     let (furniture, object) = (Furniture { colliders: surface, parts: Vec::new() }, Arc::new(object));
     let far = Tool { position: Vec3::Z * 2.0, yaw: 0.0 };
     let mut physics = Physics::new(&furniture, &[(object.clone(), Pose::IDENTITY)], robot.hand, far);
-    ensure!((0..4).any(|_| physics.settle()), "it never comes to rest; give it a flat side, or simpler `colliders`");
+    ensure!(
+        (0..4).any(|_| physics.settle()),
+        "it never comes to rest; give it a flat side, or simpler `colliders`"
+    );
     let fallen = &physics.items[0];
     Ok(if fallen.tilt() < 0.03 { object } else { Arc::new(Object::clone(&object).standing(fallen.pose)) })
 }

@@ -82,7 +82,10 @@ impl WrittenPart {
         ensure!(self.turn.is_finite(), "`turn` must be three angles in degrees");
         let solid = match (self.shape, self.size, &self.mesh) {
             (Some(shape), Some(size), None) => {
-                ensure!(self.scale.is_none() && !self.hollow, "only a mesh takes `scale` and `hollow`; remove it");
+                ensure!(
+                    self.scale.is_none() && !self.hollow,
+                    "only a mesh takes `scale` and `hollow`; remove it"
+                );
                 let shape = match shape {
                     Primitive::Box => Shape::Box,
                     Primitive::Ellipsoid => Shape::Ellipsoid,
@@ -123,7 +126,8 @@ pub fn read_mesh(files: &Files, source: &Source, scale: Vec3) -> Result<Solid> {
     let bytes = files.mesh(source)?;
     let parse = || {
         let name = source.path().to_string_lossy().to_lowercase();
-        let scene = mesh_loader::Loader::default().load_from_slice_with_reader(&bytes, name, |_| Ok(Vec::new()))?;
+        let scene =
+            mesh_loader::Loader::default().load_from_slice_with_reader(&bytes, name, |_| Ok(Vec::new()))?;
         let whole = mesh_loader::Mesh::merge(scene.meshes);
         let vertices: Vec<_> = whole.vertices.into_iter().map(|vertex| Vec3::from(vertex) * scale).collect();
         ensure!(!whole.faces.is_empty(), "it has no faces; export it as a triangle mesh");
@@ -140,9 +144,11 @@ fn in_pieces(whole: Colliders) -> Colliders {
     let Shape::Mesh(mesh) = &solid.shape else { return whole };
     let vertices: Vec<_> = mesh.vertices.iter().map(|&vertex| vertex * solid.half).collect();
     let parameters = VHACDParameters { max_convex_hulls: 32, ..Default::default() };
-    let hulls = VHACD::decompose(&parameters, &vertices, &mesh.triangles, true).compute_exact_convex_hulls(&vertices, &mesh.triangles);
+    let hulls = VHACD::decompose(&parameters, &vertices, &mesh.triangles, true)
+        .compute_exact_convex_hulls(&vertices, &mesh.triangles);
     let pieces = hulls.iter().filter(|(_, triangles)| !triangles.is_empty());
-    let shapes: Vec<_> =
-        pieces.filter_map(|(points, triangles)| mesh::solid(points, triangles).placed(&solid.pose).collider()).collect();
+    let shapes: Vec<_> = pieces
+        .filter_map(|(points, triangles)| mesh::solid(points, triangles).placed(&solid.pose).collider())
+        .collect();
     if shapes.is_empty() { whole } else { Colliders { shapes, ..whole } }
 }

@@ -37,14 +37,19 @@ fn arm(document: &Document, hand: &Hand, space: &Workspace) -> Result<Arm> {
     let WrittenArm { urdf, flange, at, rest } = document.require("arm")?;
     let key = ["arm", "urdf"];
     let source = document.source(&key).beside(&urdf);
-    let mut arm =
-        document.within(&key, || urdf::read(&document.files, &source, flange.as_deref(), Pose::from_translation(at)))?;
+    let mut arm = document.within(&key, || {
+        urdf::read(&document.files, &source, flange.as_deref(), Pose::from_translation(at))
+    })?;
     arm.tip = arm.tip.prepend_translation(Vec3::Z * (hand.palm.z + hand.finger.z));
     arm.rest = match rest {
         None => arm.best_rest(space),
         Some(rest) => document.within(&["arm", "rest"], || {
             let count = arm.joints.len();
-            ensure!(rest.len() == count, "it has {} values and the arm has {count} joints; or remove it", rest.len());
+            ensure!(
+                rest.len() == count,
+                "it has {} values and the arm has {count} joints; or remove it",
+                rest.len()
+            );
             let values = rest.iter().zip(&arm.joints).map(|(&value, joint)| {
                 let unit = if joint.slides { 1.0 } else { 1_f32.to_radians() };
                 Ok(in_range("a value", value, joint.limits[0] / unit..=joint.limits[1] / unit)? * unit)
@@ -73,7 +78,9 @@ fn check_hand(document: &Document, hand: &Hand) -> Result<()> {
         ("grip_force", hand.grip_force, 0.1..=200.0),
         ("push_force", hand.push_force, 1.0..=500.0),
     ];
-    for (key, value, range) in [lengths("finger", hand.finger), lengths("palm", hand.palm)].into_iter().flatten().chain(others) {
+    for (key, value, range) in
+        [lengths("finger", hand.finger), lengths("palm", hand.palm)].into_iter().flatten().chain(others)
+    {
         document.within(&["gripper", key], || in_range("a value", value, range))?;
     }
     Ok(())
@@ -83,7 +90,10 @@ fn check_workspace(document: &Document, space: &Workspace) -> Result<()> {
     let Workspace { low, high, home, yaw } = *space;
     document.within(&["workspace", "yaw"], || in_range("it", yaw.to_degrees(), 1.0..=170.0))?;
     document.within(&["workspace", "low"], || {
-        ensure!(low.cmplt(high).all() && (high - low).is_finite(), "it must be below workspace.high along every axis");
+        ensure!(
+            low.cmplt(high).all() && (high - low).is_finite(),
+            "it must be below workspace.high along every axis"
+        );
         in_range("its height over the surface", low.z, 0.001..=10.0)
     })?;
     document.within(&["workspace", "home"], || {
@@ -93,10 +103,15 @@ fn check_workspace(document: &Document, space: &Workspace) -> Result<()> {
 }
 
 fn check_camera(document: &Document, camera: &Mount) -> Result<()> {
-    document.within(&["camera", "field_of_view"], || in_range("it", camera.field_of_view.to_degrees(), 1.0..=150.0))?;
+    document.within(&["camera", "field_of_view"], || {
+        in_range("it", camera.field_of_view.to_degrees(), 1.0..=150.0)
+    })?;
     document.within(&["camera"], || {
         let sideways = (camera.target - camera.eye).cross(camera.up).try_normalize();
-        ensure!(sideways.is_some(), "`eye` and `target` must differ, and `up` must point across the line between them");
+        ensure!(
+            sideways.is_some(),
+            "`eye` and `target` must differ, and `up` must point across the line between them"
+        );
         Ok(())
     })
 }

@@ -42,14 +42,20 @@ pub fn read(document: &Document, robot: &Robot, objects: &Catalogue) -> Result<(
     document.within(&["scene", "pool"], || pool.iter().try_for_each(|name| objects.get(name).map(drop)))?;
 
     let key = ["scene", "furniture"];
-    let parts = Parts { key: "furniture", written: &furniture, source: document.source(&key), files: &document.files };
+    let parts = Parts {
+        key: "furniture",
+        written: &furniture,
+        source: document.source(&key),
+        files: &document.files,
+    };
     let (colliders, mut parts) = document.within(&key, || Ok((parts.colliders()?, parts.painted(&[])?)))?;
     document.within(&["scene", "areas"], || {
         in_range("the number of areas", areas.len(), 1..=64)?;
         areas.iter().try_for_each(|area| check_area(area, base, robot, &colliders))
     })?;
     parts.extend(zones(document)?.into_values());
-    let floor = Colliders::of(Solid::cuboid(Vec3::new(20.0, 20.0, 1.0), Vec3::Z * -1.4)).expect("a box has a volume");
+    let floor =
+        Colliders::of(Solid::cuboid(Vec3::new(20.0, 20.0, 1.0), Vec3::Z * -1.4)).expect("a box has a volume");
     let furniture = Furniture { colliders: colliders.join(floor), parts };
     Ok((Stage { furniture, layout, areas, distractors, base }, pool))
 }
@@ -60,7 +66,13 @@ pub fn zones(document: &Document) -> Result<BTreeMap<String, Part>> {
     let zone = |(name, part): (&String, &WrittenPart)| {
         let key = ["zones", name];
         document.within(&key, || {
-            Ok((name.clone(), Part { solid: part.solid(document.source(&key), &document.files)?, colour: part.colour(&[])? }))
+            Ok((
+                name.clone(),
+                Part {
+                    solid: part.solid(document.source(&key), &document.files)?,
+                    colour: part.colour(&[])?,
+                },
+            ))
         })
     };
     written.iter().map(zone).collect()
@@ -71,7 +83,8 @@ fn check_area(&Area { low, high }: &Area, base: Vec2, robot: &Robot, furniture: 
     ensure!(low.cmplt(high).all(), "an area's `low` must be below its `high` along x and y");
     let (space, camera) = (&robot.workspace, Camera::new(&robot.camera, base.extend(0.0), [1, 1]));
     for corner in [low, high, low.with_x(high.x), high.with_x(low.x)] {
-        let solid_at = |z| furniture.shapes.iter().any(|(pose, shape)| shape.contains_point(pose, corner.extend(z)));
+        let solid_at =
+            |z| furniture.shapes.iter().any(|(pose, shape)| shape.contains_point(pose, corner.extend(z)));
         ensure!(
             solid_at(-0.0005) && !solid_at(0.0005),
             "scene.furniture has no surface at a height of 0 under the corner {corner}; move one of them"

@@ -67,7 +67,12 @@ struct List<'a> {
     named: [BTreeSet<String>; 2],
 }
 
-pub fn read(document: &Document, objects: &Catalogue, pool: &[String], told: Told) -> Result<(Vec<Task>, Vec<Brief>)> {
+pub fn read(
+    document: &Document,
+    objects: &Catalogue,
+    pool: &[String],
+    told: Told,
+) -> Result<(Vec<Task>, Vec<Brief>)> {
     let families: BTreeMap<String, Family> = document.require("tasks")?;
     let mut list = List {
         objects,
@@ -87,8 +92,12 @@ pub fn read(document: &Document, objects: &Catalogue, pool: &[String], told: Tol
 
     // Training never shows an object that only held-out tasks name.
     let [seen, all] = [true, false].map(|training| {
-        let shown = pool.iter().filter(|&name| !training || trained.contains(name) || !held_out.contains(name));
-        BTreeSet::from_iter(shown).into_iter().map(|name| objects.0[name].object.clone()).collect::<Arc<[_]>>()
+        let shown =
+            pool.iter().filter(|&name| !training || trained.contains(name) || !held_out.contains(name));
+        BTreeSet::from_iter(shown)
+            .into_iter()
+            .map(|name| objects.0[name].object.clone())
+            .collect::<Arc<[_]>>()
     });
     for (task, brief) in tasks.iter().zip(&mut briefs) {
         brief.pool = if task.split == Split::Train { &seen } else { &all }.clone();
@@ -109,15 +118,26 @@ impl<'a> List<'a> {
                 "two tasks would be called `{instruction}`; list each object once, and use {{object}} and {{near}} in `instruction`"
             );
             let split = if family.held_out.contains(&instruction) { Split::HeldOut } else { Split::Train };
-            self.named[usize::from(split == Split::HeldOut)].extend(names.iter().map(|&name| name.to_owned()));
+            self.named[usize::from(split == Split::HeldOut)]
+                .extend(names.iter().map(|&name| name.to_owned()));
             let objects: Vec<_> = names.iter().map(|&name| self.objects.0[name].object.clone()).collect();
             ensure!(
                 !matches!(goal, Goal::Knock) || !objects[0].rolls(),
                 "`{}` is a ball, which has no side to fall on; take it out of `objects`",
                 names[0]
             );
-            let wordings = [self.wordings(family, &names, Split::Train)?, self.wordings(family, &names, Split::HeldOut)?];
-            self.briefs.push(Brief { goal: goal.clone(), objects, pool: Arc::new([]), max_steps, explorer_noise, wordings });
+            let wordings = [
+                self.wordings(family, &names, Split::Train)?,
+                self.wordings(family, &names, Split::HeldOut)?,
+            ];
+            self.briefs.push(Brief {
+                goal: goal.clone(),
+                objects,
+                pool: Arc::new([]),
+                max_steps,
+                explorer_noise,
+                wordings,
+            });
             self.tasks.push(Task { instruction, skill: goal.skill().into(), split });
         }
         let own: BTreeSet<_> = self.tasks[first..].iter().map(|task| task.instruction.as_str()).collect();
@@ -133,12 +153,17 @@ impl<'a> List<'a> {
             Skill::Knock => Goal::Knock,
             Skill::Move => Goal::Move,
             Skill::Push => Goal::Push(
-                family.direction.and_then(Vec2::try_normalize).context("a push needs a `direction`, such as [0, 1] for left")?,
+                family
+                    .direction
+                    .and_then(Vec2::try_normalize)
+                    .context("a push needs a `direction`, such as [0, 1] for left")?,
             ),
             Skill::Place => {
                 let name = family.zone.as_ref().context("a place needs a `zone`, named in [zones]")?;
                 let known = self.zones.keys().map(String::as_str);
-                Goal::Place(self.zones.get(name).ok_or_else(|| anyhow!(unknown("zone", name, known)))?.solid.clone())
+                Goal::Place(
+                    self.zones.get(name).ok_or_else(|| anyhow!(unknown("zone", name, known)))?.solid.clone(),
+                )
             }
         };
         for (key, given, skill) in [
@@ -149,9 +174,16 @@ impl<'a> List<'a> {
             ensure!(!given || goal.skill() == skill, "only a {skill} takes `{key}`; remove it");
         }
         let slots = &SLOTS[..if matches!(goal, Goal::Move) { 2 } else { 1 }];
-        for sentence in [&family.instruction].into_iter().chain(&family.wordings).chain(&family.held_out_wordings) {
+        for sentence in
+            [&family.instruction].into_iter().chain(&family.wordings).chain(&family.held_out_wordings)
+        {
             let rest = fill(sentence, &vec![""; slots.len()]);
-            ensure!(!rest.contains(['{', '}']), "`{sentence}` has a blank that a {} cannot fill; use {}", goal.skill(), slots.join(" and "));
+            ensure!(
+                !rest.contains(['{', '}']),
+                "`{sentence}` has a blank that a {} cannot fill; use {}",
+                goal.skill(),
+                slots.join(" and ")
+            );
         }
         Ok(goal)
     }
@@ -160,7 +192,8 @@ impl<'a> List<'a> {
     fn subjects(&self, family: &'a Family, goal: &Goal) -> Result<Vec<Vec<&'a str>>> {
         let every: Vec<_> = self.objects.0.keys().map(String::as_str).collect();
         let listed = |key, names: &'a Option<Vec<String>>, otherwise: &[&'a str]| {
-            let names: Vec<_> = names.as_ref().map_or(otherwise.to_vec(), |names| names.iter().map(String::as_str).collect());
+            let names: Vec<_> =
+                names.as_ref().map_or(otherwise.to_vec(), |names| names.iter().map(String::as_str).collect());
             names.iter().try_for_each(|name| self.objects.get(name).map(drop)).context(key).map(|()| names)
         };
         let mut lists = vec![listed("objects", &family.objects, &every)?];
@@ -179,7 +212,9 @@ impl<'a> List<'a> {
             return Ok(Vec::new());
         }
         let forms = match split {
-            Split::Train => [&family.instruction].into_iter().chain(&family.wordings).map(String::as_str).collect(),
+            Split::Train => {
+                [&family.instruction].into_iter().chain(&family.wordings).map(String::as_str).collect()
+            }
             Split::HeldOut => family.held_out_wordings.iter().map(String::as_str).collect(),
         };
         let mut lists = vec![forms];
@@ -187,13 +222,18 @@ impl<'a> List<'a> {
             let others = &self.objects.0[name].names[usize::from(split == Split::HeldOut)];
             lists.push([name].into_iter().chain(others.iter().map(String::as_str)).collect());
         }
-        let choices = choices(&lists, MAX_SENTENCES - self.sentences.len())
-            .with_context(|| format!("there would be more than {MAX_SENTENCES} sentences; list fewer wordings or names"))?;
+        let choices = choices(&lists, MAX_SENTENCES - self.sentences.len()).with_context(|| {
+            format!("there would be more than {MAX_SENTENCES} sentences; list fewer wordings or names")
+        })?;
         let sentences: BTreeSet<_> = choices.iter().map(|choice| fill(choice[0], &choice[1..])).collect();
         for sentence in &sentences {
             match self.sentences.insert(sentence.clone(), (self.tasks.len(), split)) {
-                Some((task, _)) if task == self.tasks.len() => bail!("`{sentence}` is held out, but training has it too; reword it"),
-                Some((task, _)) => bail!("`{sentence}` already tells `{}`; reword it", self.tasks[task].instruction),
+                Some((task, _)) if task == self.tasks.len() => {
+                    bail!("`{sentence}` is held out, but training has it too; reword it")
+                }
+                Some((task, _)) => {
+                    bail!("`{sentence}` already tells `{}`; reword it", self.tasks[task].instruction)
+                }
                 None => {}
             }
         }
@@ -204,7 +244,8 @@ impl<'a> List<'a> {
 /// Every way to take one item from each list, or `None` if there are more than `most`.
 fn choices<'a>(lists: &[Vec<&'a str>], most: usize) -> Option<Vec<Vec<&'a str>>> {
     lists.iter().try_fold(vec![Vec::new()], |starts, list| {
-        let longer = starts.iter().flat_map(|start| list.iter().map(move |&item| [start, &[item][..]].concat()));
+        let longer =
+            starts.iter().flat_map(|start| list.iter().map(move |&item| [start, &[item][..]].concat()));
         (starts.len() * list.len() <= most).then(|| longer.collect())
     })
 }

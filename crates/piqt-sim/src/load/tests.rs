@@ -15,6 +15,7 @@ use crate::support::{built_in, stream};
 const WORKSHOP: &str = include_str!("../../../../docs/example/workshop.toml");
 const ARM: &str = include_str!("../../../../docs/example/arm.urdf");
 const WEDGE: &str = include_str!("../../../../docs/example/wedge.obj");
+const EXAMPLE: [(&str, &str); 3] = [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE)];
 
 /// A folder that holds the documented example.
 struct Folder(TempDir);
@@ -22,7 +23,7 @@ struct Folder(TempDir);
 impl Folder {
     fn new() -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE)].map(|(name, text)| folder.write(name, text));
+        EXAMPLE.iter().for_each(|(name, text)| folder.write(name, text));
         folder
     }
 
@@ -68,11 +69,19 @@ fn with_stl((vertices, triangles): (Vec<Vec3>, Vec<[u32; 3]>)) -> Folder {
 
 #[test]
 fn the_kitchens_tasks_and_splits_are_the_papers() {
-    let table = &include_bytes!("../../../../tests/data/saycan_tasks.csv")[..];
-    let paper: Vec<Task> = csv::Reader::from_reader(table).deserialize().map(Result::unwrap).collect();
-    for (name, skill, count) in
-        [("saycan-297", "", 297), ("saycan-pick", "pick", 17), ("saycan-knock", "knock", 8), ("saycan-move", "move", 272)]
-    {
+    let rows = include_str!("../../../../tests/data/saycan_tasks.csv").lines().skip(1);
+    let paper = Vec::from_iter(rows.map(|row| Vec::from_iter(row.split(','))).map(|cells| Task {
+        instruction: cells[0].into(),
+        skill: cells[1].into(),
+        split: if cells[4] == "train" { Split::Train } else { Split::HeldOut },
+    }));
+    assert_eq!(paper.len(), 297);
+    for (name, skill, count) in [
+        ("saycan-297", "", 297),
+        ("saycan-pick", "pick", 17),
+        ("saycan-knock", "knock", 8),
+        ("saycan-move", "move", 272),
+    ] {
         let tasks = &built_in(name).tasks;
         assert_eq!((tasks.len(), built_in(name).control), (count, Control::Concurrent));
         assert!(paper.iter().all(|task| tasks.contains(task) == task.skill.starts_with(skill)), "{name}");
@@ -84,7 +93,10 @@ fn the_kitchens_tasks_and_splits_are_the_papers() {
 fn the_explorer_does_the_examples_tasks_with_its_arm_and_mesh() {
     let workshop = Folder::new().load().unwrap();
     let tasks = Vec::from_iter(workshop.tasks.iter().map(|task| (task.instruction.as_str(), task.split)));
-    assert_eq!((tasks.len(), tasks[0], tasks[2]), (5, ("pick wedge", Split::Train), ("pick apple", Split::HeldOut)));
+    assert_eq!(
+        (tasks.len(), tasks[0], tasks[2]),
+        (5, ("pick wedge", Split::Train), ("pick apple", Split::HeldOut))
+    );
     assert_eq!((workshop.robot.arm.joints.len(), workshop.files.len()), (6, 3));
     let elbow = workshop.robot.arm.solve(workshop.robot.workspace.home()).links[2].translation;
     assert!(elbow.z > 0.4, "{elbow}");
@@ -115,7 +127,11 @@ fn a_dense_mesh_is_cut_down_without_shrinking() {
 #[test]
 fn a_hollow_mesh_has_room_inside() {
     let (mut vertices, mut triangles) = (Vec::new(), Vec::new());
-    for (half, at) in [([40.0, 20.0, 4.0], [0.0; 3]), ([4.0, 20.0, 20.0], [-36.0, 0.0, 24.0]), ([4.0, 20.0, 20.0], [36.0, 0.0, 24.0])] {
+    for (half, at) in [
+        ([40.0, 20.0, 4.0], [0.0; 3]),
+        ([4.0, 20.0, 20.0], [-36.0, 0.0, 24.0]),
+        ([4.0, 20.0, 20.0], [36.0, 0.0, 24.0]),
+    ] {
         let (points, faces) = Cuboid::new(half.into()).to_trimesh();
         triangles.extend(faces.iter().map(|face| face.map(|index| index + vertices.len() as u32)));
         vertices.extend(points.iter().map(|point| point + Vec3::from(at)));
@@ -133,7 +149,9 @@ fn a_hollow_mesh_has_room_inside() {
 #[test]
 fn files_may_be_saved_as_windows_saves_them() {
     let folder = Folder::new();
-    for (name, text) in [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE.split_once('\n').unwrap().1)] {
+    for (name, text) in
+        [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE.split_once('\n').unwrap().1)]
+    {
         folder.write(name, format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")));
     }
     assert_eq!(folder.wedge(), Folder::new().wedge());
@@ -146,7 +164,10 @@ fn a_urdf_finds_its_meshes_by_package_and_may_branch_after_its_flange() {
         <joint name="b" type="fixed"><parent link="link_6"/><child link="b"/></joint></robot>"#;
     let mesh = r#"<mesh filename="package://my_arm/meshes/link.obj" scale="0.001 0.001 0.001"/>"#;
     let folder = Folder::new().edit("my.toml", "arm.urdf", "ros/my_arm/urdf/arm.urdf");
-    folder.write("ros/my_arm/urdf/arm.urdf", ARM.replace("</robot>", hand).replace(r#"<cylinder radius="0.04" length="0.48"/>"#, mesh));
+    folder.write(
+        "ros/my_arm/urdf/arm.urdf",
+        ARM.replace("</robot>", hand).replace(r#"<cylinder radius="0.04" length="0.48"/>"#, mesh),
+    );
     folder.write("ros/my_arm/meshes/link.obj", WEDGE);
     assert!(format!("{:#}", folder.load().err().unwrap()).contains("set arm.flange"));
     let arm = folder.edit("my.toml", "[arm]", "[arm]\nflange = \"link_6\"").load().unwrap().robot.arm;
@@ -178,7 +199,12 @@ fn a_mistake_names_its_file_its_key_and_the_fix() {
         ("my.toml", "skill = \"pick\"", "skill = \"push\"", &["tasks.pick", "`direction`"]),
         ("my.toml", "pick {object}", "pick {thing}", &["tasks.pick", "{object}"]),
         ("my.toml", "pick {object}", "pick it", &["tasks.pick", "two tasks"]),
-        ("my.toml", last, &format!("{scene}distractors = [18, 18]\n{last}"), &["scene", "lower scene.distractors"]),
+        (
+            "my.toml",
+            last,
+            &format!("{scene}distractors = [18, 18]\n{last}"),
+            &["scene", "lower scene.distractors"],
+        ),
         ("my.toml", last, &format!("{scene}base = [-0.9, 0]\n{last}"), &["outside [workspace]"]),
         ("my.toml", last, &format!("[gripper]\nopening = 12\n{last}"), &["gripper.opening", "0.5"]),
         ("my.toml", last, &format!("[camera]\nfield_of_view = 10\n{last}"), &["raise camera.field_of_view"]),
@@ -200,14 +226,20 @@ fn a_mistake_names_its_file_its_key_and_the_fix() {
 fn a_damaged_file_is_refused_or_gives_a_world_that_runs() {
     let mut rng = stream(0);
     for round in 0..150 {
-        let (name, text) = [("my.toml", WORKSHOP), ("arm.urdf", ARM), ("wedge.obj", WEDGE)][round % 3];
+        let (name, text) = EXAMPLE[round % 3];
         let (folder, mut bytes) = (Folder::new(), text.as_bytes().to_vec());
-        let digits = Vec::from_iter((0..bytes.len()).filter(|&at| round % 2 == 0 || bytes[at].is_ascii_digit()));
+        let digits =
+            Vec::from_iter((0..bytes.len()).filter(|&at| round % 2 == 0 || bytes[at].is_ascii_digit()));
         let at = digits[rng.random_range(0..digits.len())];
-        bytes.splice(at..=at, ["", "0", "9", "-1", "e99", "nan", "\n", "\"", "\0"][rng.random_range(0..9)].bytes());
+        bytes.splice(
+            at..=at,
+            ["", "0", "9", "-1", "e99", "nan", "\n", "\"", "\0"][rng.random_range(0..9)].bytes(),
+        );
         folder.write(name, bytes);
         match folder.load() {
-            Ok(experiment) => drop(training_success(Sim::new(Arc::new(experiment), &noiseless()).unwrap(), 1, scripted)),
+            Ok(experiment) => {
+                drop(training_success(Sim::new(Arc::new(experiment), &noiseless()).unwrap(), 1, scripted))
+            }
             Err(error) => assert!(format!("{error:#}").contains("my.toml"), "{error:#}"),
         }
     }

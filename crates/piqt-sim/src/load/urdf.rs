@@ -26,7 +26,8 @@ pub fn read(files: &Files, source: &Source, flange: Option<&str>, root: Pose) ->
         let parts = |name: &str, frame: Pose| -> Result<Vec<Part>> {
             let link = robot.links.iter().find(|link| link.name == name);
             let link = link.with_context(|| format!("a joint names the link `{name}`, which is missing"))?;
-            let parts = link.visual.iter().map(|visual| Ok(part(&robot, visual, source, files)?.placed(&frame)));
+            let parts =
+                link.visual.iter().map(|visual| Ok(part(&robot, visual, source, files)?.placed(&frame)));
             parts.collect::<Result<_>>().with_context(|| format!("link `{name}`"))
         };
         // A fixed joint's link is part of the link before. `tip` is the frame so far in that link.
@@ -52,7 +53,9 @@ fn chain<'a>(robot: &'a Robot, flange: Option<&'a str>) -> Result<(&'a str, Vec<
     let parents: BTreeSet<_> = robot.joints.iter().map(|joint| joint.parent.link.as_str()).collect();
     let ends: Vec<_> = links().filter(|link| !parents.contains(link)).collect();
     let mut link = match (flange, &ends[..]) {
-        (Some(flange), _) => links().find(|link| *link == flange).ok_or_else(|| anyhow!("arm.flange: {}", unknown("link", flange, links())))?,
+        (Some(flange), _) => links()
+            .find(|link| *link == flange)
+            .ok_or_else(|| anyhow!("arm.flange: {}", unknown("link", flange, links())))?,
         (None, [only]) => only,
         (None, _) => bail!(
             "it has {} ends, so set arm.flange to the link that carries the gripper, one of {}",
@@ -60,7 +63,8 @@ fn chain<'a>(robot: &'a Robot, flange: Option<&'a str>) -> Result<(&'a str, Vec<
             links().take(64).collect::<Vec<_>>().join(", ")
         ),
     };
-    let mut by_child: BTreeMap<_, _> = robot.joints.iter().map(|joint| (joint.child.link.as_str(), joint)).collect();
+    let mut by_child: BTreeMap<_, _> =
+        robot.joints.iter().map(|joint| (joint.child.link.as_str(), joint)).collect();
     let mut chain = Vec::new();
     while let Some(joint) = by_child.remove(link) {
         chain.push(joint);
@@ -72,10 +76,15 @@ fn chain<'a>(robot: &'a Robot, flange: Option<&'a str>) -> Result<(&'a str, Vec<
 }
 
 fn joint(written: &urdf_rs::Joint, origin: Pose) -> Result<Joint> {
-    ensure!(written.mimic.is_none(), "it mimics another joint, which piqt cannot solve for; set arm.flange before it");
+    ensure!(
+        written.mimic.is_none(),
+        "it mimics another joint, which piqt cannot solve for; set arm.flange before it"
+    );
     let limits = match written.joint_type {
         JointType::Continuous => [f32::NEG_INFINITY, f32::INFINITY],
-        JointType::Revolute | JointType::Prismatic => [written.limit.lower as f32, written.limit.upper as f32],
+        JointType::Revolute | JointType::Prismatic => {
+            [written.limit.lower as f32, written.limit.upper as f32]
+        }
         ref other => bail!("it is {other:?}, but must be revolute, continuous, prismatic or fixed"),
     };
     ensure!(limits[0] < limits[1], "it needs a <limit> whose `lower` is below its `upper`");
@@ -84,18 +93,35 @@ fn joint(written: &urdf_rs::Joint, origin: Pose) -> Result<Joint> {
 }
 
 fn part(robot: &Robot, visual: &Visual, urdf: &Source, files: &Files) -> Result<Part> {
-    let round = |shape, radius: f64, length: f64| primitive(shape, DVec3::new(2.0 * radius, 2.0 * radius, length).as_vec3());
+    let round = |shape, radius: f64, length: f64| {
+        primitive(shape, DVec3::new(2.0 * radius, 2.0 * radius, length).as_vec3())
+    };
     let solid = match &visual.geometry {
         Geometry::Box { size } => primitive(Shape::Box, vector(*size)),
         Geometry::Sphere { radius } => round(Shape::Ellipsoid, *radius, 2.0 * radius),
         Geometry::Cylinder { radius, length } => round(Shape::Cylinder, *radius, *length),
         Geometry::Capsule { radius, length } => round(Shape::Cylinder, *radius, length + radius),
-        Geometry::Mesh { filename, scale } => read_mesh(files, &locate(urdf, filename), scale.map_or(Vec3::ONE, vector)),
+        Geometry::Mesh { filename, scale } => {
+            read_mesh(files, &locate(urdf, filename), scale.map_or(Vec3::ONE, vector))
+        }
     }?;
     // A material is given in place, or by name.
-    let named = |name: &String| robot.links.iter().flat_map(|link| &link.visual).flat_map(|visual| &visual.material).chain(&robot.materials).filter(|material| material.name == *name).find_map(|material| material.color.clone());
-    let colour = visual.material.as_ref().and_then(|material| material.color.clone().or_else(|| named(&material.name)));
-    let colour = colour.map_or(PLAIN, |colour| [0, 1, 2].map(|channel| (255.0 * colour.rgba[channel]).round() as u8));
+    let named = |name: &String| {
+        robot
+            .links
+            .iter()
+            .flat_map(|link| &link.visual)
+            .flat_map(|visual| &visual.material)
+            .chain(&robot.materials)
+            .filter(|material| material.name == *name)
+            .find_map(|material| material.color.clone())
+    };
+    let colour = visual
+        .material
+        .as_ref()
+        .and_then(|material| material.color.clone().or_else(|| named(&material.name)));
+    let colour =
+        colour.map_or(PLAIN, |colour| [0, 1, 2].map(|channel| (255.0 * colour.rgba[channel]).round() as u8));
     Ok(Part { solid: solid.placed(&pose(&visual.origin)), colour })
 }
 
@@ -105,7 +131,8 @@ fn locate(urdf: &Source, filename: &str) -> Source {
         return urdf.beside(filename.strip_prefix("file://").unwrap_or(filename));
     };
     let inside = path.split_once('/').map_or(path, |(_, inside)| inside);
-    let mut places = urdf.path().ancestors().skip(1).flat_map(|folder| [folder.join(path), folder.join(inside)]);
+    let mut places =
+        urdf.path().ancestors().skip(1).flat_map(|folder| [folder.join(path), folder.join(inside)]);
     places.find(|place| place.is_file()).map_or_else(|| urdf.beside(inside), Source::File)
 }
 

@@ -36,7 +36,9 @@ impl Camera {
             Shape::Ellipsoid => outline(centre, &[x, y, z]),
             Shape::Cylinder => union([centre + z, centre - z].map(|end| outline(end, &[x, y]))),
             Shape::Box => union([x + y, x - y, y - x, -x - y].map(|edge| outline(centre + edge, &[z]))),
-            Shape::Mesh(mesh) => union(mesh.outline.iter().map(|at| outline(centre + x * at.x + y * at.y + z * at.z, &[]))),
+            Shape::Mesh(mesh) => {
+                union(mesh.outline.iter().map(|at| outline(centre + x * at.x + y * at.y + z * at.z, &[])))
+            }
         }
     }
 

@@ -64,7 +64,8 @@ impl Canvas {
                 triangles::cover(camera, size, solid, mesh, |column, row, depth, normal| {
                     let at = row * self.stride + column;
                     if depth < self.depth[at] {
-                        (self.depth[at], self.colour[at]) = (depth, light.shade(albedo, normal.dot(light.towards)));
+                        (self.depth[at], self.colour[at]) =
+                            (depth, light.shade(albedo, normal.dot(light.towards)));
                     }
                 });
             }
@@ -155,7 +156,11 @@ mod tests {
         let mut canvas = Canvas::default();
         canvas.clear(SIZE, [0; 3]);
         for (solid, red) in solids {
-            canvas.draw(&camera, &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 }, &Part { solid: solid.clone(), colour: [*red, 0, 0] });
+            canvas.draw(
+                &camera,
+                &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 },
+                &Part { solid: solid.clone(), colour: [*red, 0, 0] },
+            );
         }
         canvas.image().into_iter().step_by(3).collect()
     }
@@ -171,7 +176,8 @@ mod tests {
                 (0..red.len()).filter(|&i| red[i] > 0).map(|i| Vec2::new((i % 301) as f32, (i / 301) as f32));
             let drawn =
                 [covered.clone().reduce(Vec2::min).unwrap(), covered.reduce(Vec2::max).unwrap() + 1.0];
-            let expected = Camera::new(&built_in("saycan-pick").robot.camera, Vec3::ZERO, SIZE).bounding_box(&solid);
+            let expected =
+                Camera::new(&built_in("saycan-pick").robot.camera, Vec3::ZERO, SIZE).bounding_box(&solid);
             for (drawn, expected) in drawn.into_iter().zip(expected) {
                 assert!(drawn.abs_diff_eq(expected * Vec2::new(301.0, 200.0), 1.5), "{shape:?}");
             }
@@ -183,10 +189,14 @@ mod tests {
     fn a_mesh_of_a_box_looks_and_hides_like_the_box() {
         let (vertices, triangles) = rapier3d::prelude::Cuboid::new(Vec3::new(0.03, 0.05, 0.08)).to_trimesh();
         for turn in 0..20 {
-            let pose = Pose::from_parts(Vec3::new(0.5, 0.0, 0.1), Quat::from_scaled_axis(Vec3::new(0.5, 0.9, 0.2) * turn as f32));
+            let pose = Pose::from_parts(
+                Vec3::new(0.5, 0.0, 0.1),
+                Quat::from_scaled_axis(Vec3::new(0.5, 0.9, 0.2) * turn as f32),
+            );
             let mesh = mesh::solid(&vertices, &triangles).placed(&pose);
             let rod = (Solid::cuboid(Vec3::new(0.3, 0.02, 0.02), pose.translation), 80);
-            let [drawn, cast] = [mesh.clone(), Solid { shape: Shape::Box, ..mesh }].map(|solid| picture(&[rod.clone(), (solid, 200)]));
+            let [drawn, cast] = [mesh.clone(), Solid { shape: Shape::Box, ..mesh }]
+                .map(|solid| picture(&[rod.clone(), (solid, 200)]));
             let differing = drawn.iter().zip(&cast).filter(|(a, b)| a != b).count();
             assert!(differing < 8 && drawn.iter().filter(|&&red| red == 200).count() > 500, "{differing}");
         }
@@ -194,8 +204,16 @@ mod tests {
 
     #[test]
     fn the_nearer_solid_wins_in_either_order() {
-        let along_view =
-            |share| Solid::cuboid(Vec3::splat(0.05), built_in("saycan-pick").robot.camera.eye.lerp(built_in("saycan-pick").robot.camera.target, share));
+        let along_view = |share| {
+            Solid::cuboid(
+                Vec3::splat(0.05),
+                built_in("saycan-pick")
+                    .robot
+                    .camera
+                    .eye
+                    .lerp(built_in("saycan-pick").robot.camera.target, share),
+            )
+        };
         let (near, far) = ((along_view(0.7), 50), (along_view(1.0), 250));
         assert_eq!(picture(&[near.clone(), far.clone()])[100 * 301 + 150], 50);
         assert_eq!(picture(&[far, near])[100 * 301 + 150], 50);

@@ -11,7 +11,13 @@ const NEAREST: f32 = 0.01;
 
 /// Calls `visit` with the column, row, depth and unit normal of each covered sample of a grid of `size`.
 /// Both sides of a triangle show, since meshes are often wound either way.
-pub fn cover(camera: &Camera, size: Vec2, solid: &Solid, mesh: &Mesh, mut visit: impl FnMut(usize, usize, f32, Vec3)) {
+pub fn cover(
+    camera: &Camera,
+    size: Vec2,
+    solid: &Solid,
+    mesh: &Mesh,
+    mut visit: impl FnMut(usize, usize, f32, Vec3),
+) {
     let (axes, centre) = (solid.axes(), solid.pose.translation - camera.eye);
     let project = |&vertex: &Vec3| {
         let point = centre + axes * vertex;
@@ -21,7 +27,8 @@ pub fn cover(camera: &Camera, size: Vec2, solid: &Solid, mesh: &Mesh, mut visit:
     let vertices: Vec<_> = mesh.vertices.iter().map(project).collect();
     for triangle in &mesh.triangles {
         let [(p, a, u), (q, b, v), (r, c, w)] = triangle.map(|index| vertices[index as usize]);
-        let [low, high] = [a.min(b).min(c), a.max(b).max(c)].map(|corner| (corner + 0.5).clamp(Vec2::ZERO, size).as_uvec2());
+        let [low, high] = [a.min(b).min(c), a.max(b).max(c)]
+            .map(|corner| (corner + 0.5).clamp(Vec2::ZERO, size).as_uvec2());
         if low.cmpge(high).any() || u.min(v).min(w) < NEAREST {
             continue;
         }

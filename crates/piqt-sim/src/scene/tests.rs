@@ -26,10 +26,15 @@ fn held_out_objects_never_appear_in_training_scenes() {
 #[test]
 fn two_to_four_other_objects_spread_over_30_by_45_cm() {
     for (name, own) in [("saycan-pick", 1), ("saycan-move", 2)] {
-        let scenes = Vec::from_iter(scenes(built_in(name), Split::Train, 600).into_iter().map(|scene| scene.physics.items));
+        let scenes = Vec::from_iter(
+            scenes(built_in(name), Split::Train, 600).into_iter().map(|scene| scene.physics.items),
+        );
         assert_eq!(BTreeSet::from_iter(scenes.iter().map(|items| items.len() - own)), [2, 3, 4].into());
         for items in &scenes {
-            assert_eq!(BTreeSet::from_iter(items.iter().map(|item| Arc::as_ptr(&item.object))).len(), items.len());
+            assert_eq!(
+                BTreeSet::from_iter(items.iter().map(|item| Arc::as_ptr(&item.object))).len(),
+                items.len()
+            );
             assert!(own == 1 || goal::apart(&items[0], &items[1]) >= 0.2);
         }
         for index in [TARGET, 1] {
@@ -42,13 +47,16 @@ fn two_to_four_other_objects_spread_over_30_by_45_cm() {
 
 #[test]
 fn all_six_objects_are_always_on_the_table() {
-    assert!(scenes(built_in("six-objects"), Split::Train, 90).iter().all(|scene| scene.physics.items.len() == 6));
+    assert!(
+        scenes(built_in("six-objects"), Split::Train, 90).iter().all(|scene| scene.physics.items.len() == 6)
+    );
 }
 
 fn touch(one: &Item, other: &Item) -> bool {
     one.object.colliders.shapes.iter().any(|(a, first)| {
         other.object.colliders.shapes.iter().any(|(b, second)| {
-            query::distance(&(one.pose * *a), &**first, &(other.pose * *b), &**second).unwrap() < 0.003
+            query::distance(&(one.pose * *a), &**first, &(other.pose * *b), &**second).unwrap().distance
+                < 0.003
         })
     })
 }
@@ -58,10 +66,13 @@ fn trash_lies_in_the_bins_touching_and_overlapping() {
     let bins = built_in("instance-grasping");
     assert_eq!(bins.tasks.len(), 37);
     let piles = Vec::from_iter(scenes(bins, Split::Train, 111).into_iter().map(|scene| scene.physics.items));
-    let share = |test: &dyn Fn(&[Item]) -> bool| piles.iter().filter(|items| test(items)).count() as f32 / 111.0;
+    let share =
+        |test: &dyn Fn(&[Item]) -> bool| piles.iter().filter(|items| test(items)).count() as f32 / 111.0;
     let touched = share(&|items| items[1..].iter().any(|other| touch(&items[TARGET], other)));
     let heaped = share(&|items| items.iter().any(|item| item.bottom() > 0.01));
-    eprintln!("SHARES {touched} {heaped}");
-    assert!(touched > 0.6 && heaped > 0.5, "{touched} of targets touch another, and {heaped} of piles have two layers");
+    assert!(
+        touched > 0.6 && heaped > 0.5,
+        "{touched} of targets touch another, and {heaped} of piles have two layers"
+    );
     assert_eq!(share(&|items| items[TARGET].start.x > 0.08 && items[TARGET].bottom() > -0.002), 1.0);
 }
