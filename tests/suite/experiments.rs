@@ -55,7 +55,7 @@ fn a_run_keeps_its_own_experiment_when_the_files_go_and_the_folder_moves() {
     }
     desk.ok(&format!("{SHORT} --experiment mine/tasks/workshop.toml"));
     let before = desk.json("eval run --episodes 10");
-    assert!(before["by_task"]["pick wedge"].is_number(), "{before}");
+    assert!(before["by_task"]["move wedge near candle"].is_number(), "{before}");
     fs::remove_dir_all(desk.path("mine")).unwrap();
     fs::rename(desk.path("run"), desk.path("moved")).unwrap();
     assert_eq!(desk.json("eval moved --episodes 10"), before);

@@ -5,13 +5,14 @@ use glam::{Vec2, Vec3};
 use super::{CLEARANCE, Command, Situation};
 use crate::control::MAX_MOVE;
 use crate::goal::{self, LANDMARK};
+use crate::item::Item;
 use crate::robot::Tool;
 
-/// How far from its landmark a moved object is put.
-const BESIDE: f32 = 0.085;
+/// How far from its landmark a moved object is put: the least, and the most if they are large.
+const BESIDE: [f32; 2] = [0.085, 0.095];
 /// The target comes down once it is this near its spot.
 const DESCEND: f32 = 0.045;
-/// The fingers open once the target is this near its spot, and the surface.
+/// The fingers open once it is this near its spot, and the surface.
 const RELEASE: f32 = 0.02;
 
 impl Situation<'_> {
@@ -22,9 +23,12 @@ impl Situation<'_> {
     /// To the landmark's near side.
     pub(super) fn move_near(&self) -> Command {
         let landmark = &self.physics.items[LANDMARK];
-        let side = (self.target.start - landmark.start).truncate().normalize_or(Vec2::X);
+        let side = (self.target.start - landmark.start).with_z(0.0).normalize_or(Vec3::X);
+        let radius = |item: &Item, way: Vec3| item.reach(way) - item.centre().dot(way);
+        let beside =
+            (radius(landmark, side) + radius(self.target, -side) + RELEASE).clamp(BESIDE[0], BESIDE[1]);
         self.carry(
-            landmark.centre().truncate() + side * BESIDE,
+            (landmark.centre() + side * beside).truncate(),
             goal::apart(self.target, landmark) < goal::NEAR,
         )
     }
@@ -32,8 +36,9 @@ impl Situation<'_> {
     /// `will_do` is whether the target could be left where it is.
     fn carry(&self, spot: Vec2, will_do: bool) -> Command {
         let (motion, seen) = (&self.physics.motion, self.physics.tool().position);
-        if will_do && !motion.close {
-            return (self.tool.shifted(Vec3::Z * MAX_MOVE), false);
+        // The gripper waits by the target, to take it again if it does not come to rest where it should.
+        if will_do && !motion.close && (self.target.is_on_surface() || self.target.moving) {
+            return (self.tool.shifted(Vec3::Z * if self.target.touched { MAX_MOVE } else { 0.0 }), false);
         }
         if let Some(command) = self.grasp() {
             return command;
@@ -52,6 +57,6 @@ impl Situation<'_> {
             return (down, true);
         }
         let skyline = self.skyline(self.others(), down.position.truncate(), self.target.object.footprint);
-        (self.travel_at(down.position.z + skyline + CLEARANCE / 2.0, down), true)
+        (self.travel_at(down.position.z + skyline + CLEARANCE, down), true)
     }
 }

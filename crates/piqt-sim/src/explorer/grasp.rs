@@ -1,10 +1,18 @@
 //! Taking hold of the target, and lifting it.
 
+use std::f32::consts::PI;
+
 use glam::{Vec2, Vec3};
+use rapier3d::parry::query::intersection_test;
+use rapier3d::prelude::{Cuboid, Pose, Shape};
 
 use super::{CLEARANCE, Command, Situation};
 use crate::control::MAX_MOVE;
+use crate::item::Item;
 use crate::robot::Tool;
+
+/// The fingers may close across a target that takes up to this share of their opening.
+const FIT: f32 = 0.8;
 
 impl Situation<'_> {
     pub(super) fn pick(&self) -> Command {
@@ -29,14 +37,43 @@ impl Situation<'_> {
         })
     }
 
-    /// The fingers close across the target's narrow side.
+    /// The fingers close across the target's narrow side, or as near to that as leaves them room.
     fn grasp_yaw(&self) -> f32 {
         // Summing the axes seen from above, at twice their angles, leaves nothing of a round outline.
         let axes = self.target.main_body().axes();
         let flat = [axes.x_axis, axes.y_axis, axes.z_axis].map(Vec3::truncate);
         let elongation: Vec2 = flat.iter().map(|axis| axis.rotate(*axis)).sum();
         let round = elongation.length() < 0.2 * flat.iter().map(|axis| axis.length_squared()).sum::<f32>();
-        if round { self.tool.yaw } else { self.across(elongation.to_angle() / 2.0) }
+        let best = if round { self.tool.yaw } else { self.across(elongation.to_angle() / 2.0) };
+        let turns = [0, 1, -1, 2, -2, 3].map(|sixths| self.across(best + sixths as f32 * PI / 6.0));
+        let fits = |&yaw: &f32| {
+            let side = Vec2::from_angle(yaw).perp().extend(0.0);
+            self.target.reach(side) + self.target.reach(-side) < FIT * self.robot.hand.opening
+        };
+        turns.into_iter().filter(fits).min_by_key(|&yaw| self.in_the_way(yaw)).unwrap_or(best)
+    }
+
+    /// How many walls and other objects the open fingers would come down on, or close on.
+    fn in_the_way(&self, yaw: f32) -> usize {
+        let hand = &self.robot.hand;
+        let span =
+            Cuboid::new(Vec3::new(hand.finger.x, hand.opening + 2.0 * hand.finger.y, hand.finger.z) / 2.0);
+        let centre = self.target.centre().with_z(self.grasp_height() + hand.finger.z / 2.0);
+        let pose = Tool { position: centre, yaw }.pose();
+        let meets = |at: Pose, shape: &dyn Shape| {
+            intersection_test(&pose, &span, &at, shape).is_ok_and(|met| met.intersecting)
+        };
+        let near = |item: &&Item| {
+            item.centre().truncate().distance(centre.truncate()) < hand.opening + item.object.footprint
+        };
+        let items = self.others().filter(near).filter(|item| {
+            item.object.colliders.shapes.iter().any(|(at, shape)| meets(item.pose * *at, &**shape))
+        });
+        let walls =
+            self.physics.walls.iter().filter(|wall| {
+                meets(Pose::from_translation(wall.center()), &Cuboid::new(wall.half_extents()))
+            });
+        items.count() + 2 * walls.count()
     }
 
     /// Fingertips below the target's middle, or as low as the palm and the surface allow.

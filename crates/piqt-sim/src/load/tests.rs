@@ -238,7 +238,7 @@ fn a_damaged_file_is_refused_or_gives_a_world_that_runs() {
         folder.write(name, bytes);
         match folder.load() {
             Ok(experiment) => {
-                drop(training_success(Sim::new(Arc::new(experiment), &noiseless()).unwrap(), 1, scripted))
+                training_success(Sim::new(Arc::new(experiment), &noiseless()).unwrap(), 1, scripted);
             }
             Err(error) => assert!(format!("{error:#}").contains("my.toml"), "{error:#}"),
         }
