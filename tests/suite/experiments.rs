@@ -28,6 +28,8 @@ fn six_objects_trains_and_takes_rewordings_with_no_encoder() {
     assert!(
         desk.ok("eval run --split held-out --episodes 5 --encoder nowhere").contains("in held-out words")
     );
+    let mut watch = desk.command("watch run --episodes 1 --encoder nowhere --out clip.gif --task");
+    succeeded(watch.arg("Pick up  the Apple").output().unwrap());
     desk.refused("watch run --task juggle --encoder nowhere --out clip.gif", "sentence encoder in nowhere");
 }
 
@@ -60,6 +62,7 @@ fn a_run_keeps_its_own_experiment_when_the_files_go_and_the_folder_moves() {
     fs::rename(desk.path("run"), desk.path("moved")).unwrap();
     assert_eq!(desk.json("eval moved --episodes 10"), before);
     desk.ok("train --resume moved --steps 12 --device cpu");
+    assert_eq!(desk.json("eval moved --episodes 1")["step"], 12);
     desk.ok("train --config moved/config.toml --steps 1 --device cpu");
     assert!(desk.path("runs/workshop-1/experiment/meshes/wedge.obj").is_file());
 }

@@ -90,7 +90,7 @@ impl Player {
     /// The task that `text` names or, if sentences tell the tasks, the one with the sentence most like it.
     fn task(&self, text: &str) -> Result<usize> {
         let experiment = &self.world.experiment;
-        let named = experiment.tasks.iter().position(|task| task.instruction.eq_ignore_ascii_case(text));
+        let named = experiment.tasks.iter().position(|task| task.instruction.to_lowercase() == text);
         let nearest = self.world.sentences.as_ref().and_then(|sentences| {
             let each = (0..experiment.tasks.len()).flat_map(|task| {
                 experiment
@@ -145,7 +145,8 @@ pub fn eval(args: EvalArgs) -> Result<()> {
 pub fn watch(args: WatchArgs) -> Result<()> {
     let is_gif = args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
     ensure!(is_gif, "--out is {}, but its name must end in .gif", args.out.display());
-    let said = args.task.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+    // The encoder ignores case and spacing too.
+    let said = args.task.map(|text| text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" "));
     let player = Player::new(args.player, said.as_deref())?;
     let tasks = match &said {
         None => TaskSampler::new(&player.world.experiment.tasks, player.split)?,

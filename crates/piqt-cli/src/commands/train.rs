@@ -1,5 +1,6 @@
 //! `piqt train`
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -44,7 +45,15 @@ pub fn train(args: TrainArgs) -> Result<()> {
     };
     let world = World::new(&config.experiment, world::settings(&config.env)?, args.encoder.folder.as_ref())?;
     config.env = world::stored(&world.config)?;
-    config.experiment = run_folder::copies(&world.experiment).into_iter().next().unwrap_or(config.experiment);
+    // A user's own experiment goes by the path of its copy, from the run's folder.
+    let copy = match &resumed {
+        Some(folder) => Path::new(&config.experiment)
+            .strip_prefix(&folder.path)
+            .ok()
+            .map(|path| path.to_string_lossy().into()),
+        None => run_folder::copies(&world.experiment).into_iter().next(),
+    };
+    config.experiment = copy.filter(|copy| piqt_sim::is_file(copy)).unwrap_or(config.experiment);
     let workload = Workload::new(&config.preset, config.clone(), &world.spec()?)?;
     let init = args.init.as_deref().map(|path| load_policy(path).map(|policy| (path, policy))).transpose()?;
     let chosen = device::choose(args.device, || Ok(workload))?;
