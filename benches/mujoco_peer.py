@@ -31,10 +31,12 @@ WORLD = """
       <joint name="lift" type="slide" damping="150"/>
       <geom type="box" size="0.02 0.07 0.015" mass="2"/>
       <body pos="0 0.065 -0.065">
-        <joint name="left" type="slide" axis="0 -1 0" damping="60"/><geom type="box" size="0.02 0.005 0.05" mass="0.15"/>
+        <joint name="left" type="slide" axis="0 -1 0" damping="60"/>
+        <geom type="box" size="0.02 0.005 0.05" mass="0.15"/>
       </body>
       <body pos="0 -0.065 -0.065">
-        <joint name="right" type="slide" axis="0 1 0" damping="60"/><geom type="box" size="0.02 0.005 0.05" mass="0.15"/>
+        <joint name="right" type="slide" axis="0 1 0" damping="60"/>
+        <geom type="box" size="0.02 0.005 0.05" mass="0.15"/>
       </body>
     </body>
   </worldbody>

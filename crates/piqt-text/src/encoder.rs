@@ -79,7 +79,7 @@ impl Encoder {
         (options.padding, options.truncation) = (Override::Off, Override::Off);
         let encodings =
             self.tokenizer.encode(sentence, &options).wait().map_err(|error| anyhow!("{error}"))?;
-        let tokens: Vec<u32> = encodings[0].ids().iter().map(|&token| token.into()).collect();
+        let tokens = encodings[0].ids().to_vec();
         let most = MAX_TOKENS.min(self.bert.sizes.max_position_embeddings);
         // Two of them only mark the start and the end.
         ensure!(tokens.len() > 2, "the sentence `{sentence}` has no words");
