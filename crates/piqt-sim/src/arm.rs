@@ -3,12 +3,10 @@
 use std::f32::consts::PI;
 
 use glam::{Quat, Vec3};
-use piqt_core::{Role, Seed};
-use rand::RngExt;
 use rapier3d::na::{Matrix6, Vector6};
 use rapier3d::prelude::Pose;
 
-use crate::robot::{Tool, Workspace};
+use crate::robot::Tool;
 use crate::solid::Part;
 
 const ITERATIONS: usize = 30;
@@ -18,9 +16,8 @@ const TOLERANCE: f32 = 5e-4;
 const DAMPING: f32 = 1e-4;
 /// The most that a joint turns in one iteration, beyond which the Jacobian misleads.
 const MAX_TURN: f32 = 0.6;
-/// How many random postures the search for a resting one starts from.
-const REST_TRIES: usize = 60;
 
+#[derive(Clone)]
 pub struct Joint {
     /// In the frame of the link before.
     pub origin: Pose,
@@ -32,6 +29,7 @@ pub struct Joint {
     pub parts: Vec<Part>,
 }
 
+#[derive(Clone)]
 pub struct Arm {
     /// What comes before the first joint.
     pub base: Vec<Part>,
@@ -57,7 +55,7 @@ impl Arm {
     }
 
     /// Damped least squares.
-    fn solve_from(&self, mut values: Vec<f32>, tool: Tool) -> Posture {
+    pub fn solve_from(&self, mut values: Vec<f32>, tool: Tool) -> Posture {
         let pointing_down = Quat::from_rotation_z(tool.yaw) * Quat::from_rotation_y(PI);
         let mut links = Vec::with_capacity(values.len());
         for _ in 0..ITERATIONS {
@@ -120,36 +118,12 @@ impl Arm {
         from.lerp(to, share)
     }
 
-    /// The resting posture from which the arm reaches most of the workspace. Of equals it takes the
-    /// one that stands highest, which keeps the elbow out of the table.
-    pub fn best_rest(&self, space: &Workspace) -> Vec<f32> {
-        let mut rng = Seed(0).stream(Role::Simulation, 0);
-        let middle = Tool { position: space.low.midpoint(space.high), yaw: 0.0 };
-        let merit = |rest: &Posture| {
-            let probes = (0..16).map(|i| {
-                let side = |bit: i32| if i >> bit & 1 == 1 { 0.8 } else { -0.8 };
-                let offset = Vec3::new(side(0), side(1), side(2)) * (space.high - space.low) / 2.0;
-                Tool { position: middle.position + offset, yaw: side(3) * space.yaw }
-            });
-            let reached = probes.filter(|&probe| self.solve_from(rest.values.clone(), probe).reached).count();
-            (
-                rest.reached,
-                reached,
-                (100.0 * rest.links.iter().map(|link| link.translation.z).sum::<f32>()) as i32,
-            )
-        };
-        let tries = (0..REST_TRIES).map(|_| {
-            let start = self.joints.iter().map(|joint| {
-                let [low, high] = joint.limits;
-                rng.random_range(-PI..PI).clamp(low, high).midpoint(if (low + high).is_finite() {
-                    low.midpoint(high)
-                } else {
-                    0.0
-                })
-            });
-            self.solve_from(start.collect(), middle)
-        });
-        tries.max_by_key(merit).expect("there are tries").values
+    /// The same arm, standing this much further on.
+    pub fn shifted(&self, by: Vec3) -> Self {
+        let base = self.base.iter().map(|part| part.placed(&Pose::from_translation(by))).collect();
+        let mut arm = Self { base, ..self.clone() };
+        arm.joints[0].origin.translation += by;
+        arm
     }
 }
 
@@ -159,6 +133,9 @@ fn twist(linear: Vec3, angular: Vec3) -> Vector6<f32> {
 
 #[cfg(test)]
 mod tests {
+    use piqt_core::{Role, Seed};
+    use rand::RngExt;
+
     use super::*;
     use crate::support::built_in;
 

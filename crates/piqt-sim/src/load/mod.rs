@@ -3,6 +3,7 @@
 
 mod document;
 mod files;
+mod fit;
 mod objects;
 mod parts;
 mod robot;

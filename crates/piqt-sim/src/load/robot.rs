@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use glam::Vec3;
 use piqt_core::in_range;
-use rapier3d::prelude::Pose;
 use serde::Deserialize;
 
 use super::document::Document;
+use super::fit::fit;
 use super::urdf;
 use crate::arm::Arm;
 use crate::robot::{Hand, Mount, Robot, Tool, Workspace};
@@ -18,8 +18,7 @@ struct WrittenArm {
     /// The link that the gripper is mounted on, along its z.
     flange: Option<String>,
     /// Where the URDF's root is.
-    #[serde(default)]
-    at: Vec3,
+    at: Option<Vec3>,
     /// In degrees, or for a sliding joint in metres.
     rest: Option<Vec<f32>>,
 }
@@ -37,26 +36,22 @@ fn arm(document: &Document, hand: &Hand, space: &Workspace) -> Result<Arm> {
     let WrittenArm { urdf, flange, at, rest } = document.require("arm")?;
     let key = ["arm", "urdf"];
     let source = document.source(&key).beside(&urdf);
-    let mut arm = document.within(&key, || {
-        urdf::read(&document.files, &source, flange.as_deref(), Pose::from_translation(at))
-    })?;
+    let mut arm = document.within(&key, || urdf::read(&document.files, &source, flange.as_deref()))?;
     arm.tip = arm.tip.prepend_translation(Vec3::Z * (hand.palm.z + hand.finger.z));
-    arm.rest = match rest {
-        None => arm.best_rest(space),
-        Some(rest) => document.within(&["arm", "rest"], || {
-            let count = arm.joints.len();
-            ensure!(
-                rest.len() == count,
-                "it has {} values and the arm has {count} joints; or remove it",
-                rest.len()
-            );
-            let values = rest.iter().zip(&arm.joints).map(|(&value, joint)| {
-                let unit = if joint.slides { 1.0 } else { 1_f32.to_radians() };
-                Ok(in_range("a value", value, joint.limits[0] / unit..=joint.limits[1] / unit)? * unit)
-            });
-            values.collect()
-        })?,
+    let values = |rest: Vec<f32>| {
+        let count = arm.joints.len();
+        ensure!(
+            rest.len() == count,
+            "it has {} values and the arm has {count} joints; or remove it",
+            rest.len()
+        );
+        let values = rest.iter().zip(&arm.joints).map(|(&value, joint)| {
+            let unit = if joint.slides { 1.0 } else { 1_f32.to_radians() };
+            Ok(in_range("a value", value, joint.limits[0] / unit..=joint.limits[1] / unit)? * unit)
+        });
+        values.collect()
     };
+    let arm = fit(&arm, space, at, document.within(&["arm", "rest"], || rest.map(values).transpose())?);
     document.within(&key, || reaches(&arm, space.home, "workspace.home"))?;
     Ok(arm)
 }
@@ -64,8 +59,8 @@ fn arm(document: &Document, hand: &Hand, space: &Workspace) -> Result<Arm> {
 pub fn reaches(arm: &Arm, position: Vec3, what: &str) -> Result<()> {
     ensure!(
         arm.solve(Tool { position, yaw: 0.0 }).reached,
-        "the arm cannot point the gripper down at {what}, {position:.2} from the base; move the arm with arm.at, \
-         check that arm.flange is its last link, or bring that place nearer"
+        "the arm cannot point the gripper down at {what}, {position:.2} from the base; bring workspace.home and \
+         scene.areas closer together, move the arm with arm.at, or check that arm.flange is its last link"
     );
     Ok(())
 }

@@ -175,6 +175,19 @@ fn a_urdf_finds_its_meshes_by_package_and_may_branch_after_its_flange() {
 }
 
 #[test]
+fn an_arm_with_a_stiff_elbow_stands_back_and_one_with_a_stiff_wrist_has_its_gripper_turned() {
+    let limits = |old: &str, new: &str| Folder::new().edit("arm.urdf", old, new).load().unwrap().robot;
+    let elbow = r#"0.48"/><axis xyz="0 1 0"/><limit lower="-2.8" upper="2.8""#;
+    assert!(limits(elbow, &elbow.replace("2.8", "2.2")).arm.joints[0].origin.translation.x < -0.04);
+    for (lower, upper) in [(-2.9, 2.9), (0.24, 6.04)] {
+        let wrist = format!(r#""revolute"><limit lower="{lower}" upper="{upper}" effort="1" velocity="1"/>"#);
+        let robot = limits(r#""continuous">"#, &wrist);
+        let turned = |yaw| crate::robot::Tool { yaw, ..robot.workspace.home() };
+        assert!([-2.0, 0.0, 2.0].iter().all(|&yaw| robot.arm.solve(turned(yaw)).reached), "{lower}");
+    }
+}
+
+#[test]
 fn a_mistake_names_its_file_its_key_and_the_fix() {
     let (scene, last) = ("[scene]\n", "[tasks.tidy]");
     for (name, old, new, said) in [

@@ -16,8 +16,8 @@ use crate::solid::{Part, Shape};
 
 const MAX_JOINTS: usize = 32;
 
-/// The arm with its root at `root`, its tip at the flange, and no resting posture yet.
-pub fn read(files: &Files, source: &Source, flange: Option<&str>, root: Pose) -> Result<Arm> {
+/// The arm with its tip at the flange and no resting posture yet.
+pub fn read(files: &Files, source: &Source, flange: Option<&str>) -> Result<Arm> {
     let text = files.text(source)?;
     let build = || {
         ensure!(!text.contains("<xacro:"), "it is a xacro file; expand it with `xacro` first");
@@ -31,7 +31,12 @@ pub fn read(files: &Files, source: &Source, flange: Option<&str>, root: Pose) ->
             parts.collect::<Result<_>>().with_context(|| format!("link `{name}`"))
         };
         // A fixed joint's link is part of the link before. `tip` is the frame so far in that link.
-        let mut arm = Arm { base: parts(first, root)?, joints: Vec::new(), tip: root, rest: Vec::new() };
+        let mut arm = Arm {
+            base: parts(first, Pose::IDENTITY)?,
+            joints: Vec::new(),
+            tip: Pose::IDENTITY,
+            rest: Vec::new(),
+        };
         for written in chain {
             arm.tip *= pose(&written.origin);
             if written.joint_type != JointType::Fixed {
