@@ -62,7 +62,9 @@ impl Document {
         self.merged.push(source.clone());
         let mut table: Table = self.files.text(&source)?.parse().with_context(|| format!("in {source}"))?;
         if let Some(version) = table.remove("version").filter(|version| *version != Value::from(VERSION)) {
-            bail!("{source} has format version {version} and this piqt reads {VERSION}; upgrade piqt");
+            bail!(
+                "{source} has format version {version} and this piqt reads `version = {VERSION}`; correct it, or upgrade piqt"
+            );
         }
         if let Some(key) = table.keys().find(|key| !KEYS.contains(&key.as_str())) {
             bail!("in {source}: {}", unknown("key", key, KEYS));
