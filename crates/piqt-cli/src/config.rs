@@ -1,10 +1,9 @@
 //! Resolving settings: the `laptop` preset, the chosen preset, the user's file, then the flags.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
+use piqt_core::read_at_most;
 use piqt_sim::SimConfig;
 use piqt_train::Config;
 use serde::de::DeserializeOwned;
@@ -17,19 +16,17 @@ const PRESETS: [(&str, &str); 3] = [
     ("paper", include_str!("../../../assets/presets/paper.toml")),
     ("debug", include_str!("../../../assets/presets/debug.toml")),
 ];
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_MB: u64 = 1;
 
 pub fn read_file(path: &Path) -> Result<Table> {
     let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 1 MB");
+        let bytes = read_at_most(path, MAX_FILE_MB)?;
         let mut table: Table =
             str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?;
         if let Some(Value::String(name)) = table.get_mut("experiment") {
             *name = world::named_in(path, name);
         }
-        Ok(table)
+        anyhow::Ok(table)
     };
     read().with_context(|| format!("cannot read the configuration {}", path.display()))
 }

@@ -2,6 +2,7 @@
 
 mod env;
 mod episode;
+mod file;
 mod observation;
 mod overlay;
 mod range;
@@ -10,6 +11,7 @@ mod task;
 
 pub use env::{Ending, Env, EnvFactory, Step};
 pub use episode::Episode;
+pub use file::read_at_most;
 pub use observation::{Bounds, Context, ImageShape, Marker, Observation, Spec};
 pub use overlay::Square;
 pub use range::in_range;

@@ -18,6 +18,10 @@ impl Colliders {
         Some(Self { shapes: vec![solid.collider()?], solids: vec![solid] })
     }
 
+    pub fn cuboid(size: Vec3, at: Vec3) -> Self {
+        Self::of(Solid::cuboid(size, at)).expect("a box has a volume")
+    }
+
     pub fn join(mut self, other: Self) -> Self {
         self.solids.extend(other.solids);
         self.shapes.extend(other.shapes);

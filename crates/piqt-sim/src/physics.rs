@@ -186,7 +186,7 @@ impl Physics {
             return 0;
         }
         let hand = &self.gripper.hand;
-        let span = hand.palm.max(hand.finger.with_y(hand.opening + 2.0 * hand.finger.y));
+        let span = hand.palm.max(hand.open_fingers());
         let reach = span.truncate().length() / 2.0 + FREE_MARGIN;
         let colliders = bodies.flat_map(RigidBody::colliders);
         let mut obstacles = self.walls.clone();

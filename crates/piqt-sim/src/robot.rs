@@ -55,6 +55,13 @@ fn degrees<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> 
     f32::deserialize(deserializer).map(f32::to_radians)
 }
 
+impl Hand {
+    /// The box round both fingers when they are fully open.
+    pub fn open_fingers(&self) -> Vec3 {
+        self.finger.with_y(self.opening + 2.0 * self.finger.y)
+    }
+}
+
 impl Workspace {
     pub fn home(&self) -> Tool {
         Tool { position: self.home, yaw: 0.0 }

@@ -21,19 +21,16 @@ impl Sentences {
     pub fn embed<'a>(sentences: impl IntoIterator<Item = &'a str>, folder: Option<&Path>) -> Result<Self> {
         let mut missing: BTreeSet<_> = sentences.into_iter().collect();
         let mut table = Self::default();
-        if !missing.is_empty() {
-            for (sentence, view) in SafeTensors::deserialize(SHIPPED)?.iter() {
-                if missing.remove(sentence) {
-                    table.0.insert(sentence.into(), bytemuck::pod_collect_to_vec(view.data()));
-                }
+        for (sentence, view) in SafeTensors::deserialize(SHIPPED)?.iter() {
+            if missing.remove(sentence) {
+                table.0.insert(sentence.into(), bytemuck::pod_collect_to_vec(view.data()));
             }
         }
         if !missing.is_empty() {
             table.0.extend(Self::encode(missing, &Encoder::open(folder)?)?.0);
         }
-        let widths = table.0.values().map(Vec::len);
         ensure!(
-            widths.clone().all(|width| width == EMBEDDING_DIM),
+            table.0.values().all(|embedding| embedding.len() == EMBEDDING_DIM),
             "the sentence encoder is not all-MiniLM-L6-v2"
         );
         Ok(table)

@@ -90,7 +90,9 @@ impl Player {
     /// The task that `text` names or, if sentences tell the tasks, the one with the sentence most like it.
     fn task(&self, text: &str) -> Result<usize> {
         let experiment = &self.world.experiment;
-        let named = experiment.tasks.iter().position(|task| task.instruction.to_lowercase() == text);
+        if let Some(task) = experiment.tasks.iter().position(|task| task.instruction.to_lowercase() == text) {
+            return Ok(task);
+        }
         let nearest = self.world.sentences.as_ref().and_then(|sentences| {
             let each = (0..experiment.tasks.len()).flat_map(|task| {
                 experiment
@@ -100,12 +102,11 @@ impl Player {
             });
             each.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(task, _)| task)
         });
-        if let (None, Some(task)) = (named, nearest) {
-            eprintln!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
-        }
-        named.or(nearest).with_context(|| {
+        let task = nearest.with_context(|| {
             format!("there is no task `{text}`; `piqt tasks --experiment {}` lists them", self.name)
-        })
+        })?;
+        eprintln!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
+        Ok(task)
     }
 }
 

@@ -56,8 +56,7 @@ impl Situation<'_> {
     /// How many walls and other objects the open fingers would come down on, or close on.
     fn in_the_way(&self, yaw: f32) -> usize {
         let hand = &self.robot.hand;
-        let span =
-            Cuboid::new(Vec3::new(hand.finger.x, hand.opening + 2.0 * hand.finger.y, hand.finger.z) / 2.0);
+        let span = Cuboid::new(hand.open_fingers() / 2.0);
         let centre = self.target.centre().with_z(self.grasp_height() + hand.finger.z / 2.0);
         let pose = Tool { position: centre, yaw }.pose();
         let meets = |at: Pose, shape: &dyn Shape| {

@@ -2,12 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use piqt_core::read_at_most;
 
 macro_rules! assets {
     ($($name:literal),*) => {
@@ -106,9 +105,7 @@ impl Files {
             return Ok(bytes.clone());
         }
         let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take((limit << 20) + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= limit << 20, "it is over the limit of {limit} MB");
+            let bytes = read_at_most(path, limit)?;
             self.total.set(self.total.get() + bytes.len() as u64);
             ensure!(
                 self.total.get() <= MAX_TOTAL << 20,

@@ -51,8 +51,9 @@ impl Experiment {
         let control = document.get("control")?.unwrap_or(Control::Blocking);
         let robot = robot::read(&document)?;
         let objects = objects::read(&document, &robot)?;
-        let (stage, pool) = stage::read(&document, &robot, &objects)?;
-        let (tasks, briefs) = tasks::read(&document, &objects, &pool, told)?;
+        let zones = stage::zones(&document)?;
+        let (stage, pool) = stage::read(&document, &robot, &objects, &zones)?;
+        let (tasks, briefs) = tasks::read(&document, &objects, &zones, &pool, told)?;
         // Scenes that cannot be laid out are better found now than in the middle of a run.
         for (task, brief) in
             tasks.iter().zip(&briefs).step_by(tasks.len().div_ceil(TRIAL_SCENES)).filter(|_| is_file(name))

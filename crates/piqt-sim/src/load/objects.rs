@@ -15,7 +15,7 @@ use super::unknown;
 use crate::object::{Colliders, Furniture, Object};
 use crate::physics::Physics;
 use crate::robot::{Robot, Tool};
-use crate::solid::{self, Colour, Solid};
+use crate::solid::{self, Colour};
 
 const MAX_OBJECTS: usize = 10_000;
 /// The longest side of an object, in metres.
@@ -114,8 +114,7 @@ fn build(document: &Document, all: &BTreeMap<String, Written>, name: &str) -> Re
 
 /// Objects start asleep, so one that cannot stand as it is written is given the pose that it falls into.
 fn at_rest(object: Object, robot: &Robot) -> Result<Arc<Object>> {
-    let surface =
-        Colliders::of(Solid::cuboid(Vec3::new(4.0, 4.0, 0.1), Vec3::Z * -0.05)).expect("a box has a volume");
+    let surface = Colliders::cuboid(Vec3::new(4.0, 4.0, 0.1), Vec3::Z * -0.05);
     let (furniture, object) = (Furniture { colliders: surface, parts: Vec::new() }, Arc::new(object));
     let far = Tool { position: Vec3::Z * 2.0, yaw: 0.0 };
     let mut physics = Physics::new(&furniture, &[(object.clone(), Pose::IDENTITY)], robot.hand, far);

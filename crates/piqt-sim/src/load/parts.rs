@@ -99,8 +99,7 @@ impl WrittenPart {
             }
             _ => bail!("give either `shape` and `size`, or `mesh`"),
         };
-        let Vec3 { x, y, z } = self.turn.map(f32::to_radians);
-        Ok(solid.placed(&Pose::from_parts(self.at, Quat::from_euler(EulerRot::ZYX, z, y, x))))
+        Ok(solid.placed(&pose(self.at, self.turn.map(f32::to_radians))))
     }
 
     pub fn colour(&self, colours: &[Colour]) -> Result<Colour> {
@@ -112,6 +111,11 @@ impl WrittenPart {
             (colour, None) => Ok(colour.or(colours.first().copied()).unwrap_or(PLAIN)),
         }
     }
+}
+
+/// `turn` is in radians about x, then y, then z.
+pub fn pose(at: Vec3, turn: Vec3) -> Pose {
+    Pose::from_parts(at, Quat::from_euler(EulerRot::ZYX, turn.z, turn.y, turn.x))
 }
 
 pub fn primitive(shape: Shape, size: Vec3) -> Result<Solid> {

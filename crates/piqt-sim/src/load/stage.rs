@@ -15,7 +15,7 @@ use crate::object::{Colliders, Furniture};
 use crate::render::Camera;
 use crate::robot::Robot;
 use crate::scene::{Area, Layout, Stage};
-use crate::solid::{Part, Solid};
+use crate::solid::Part;
 
 const MAX_DISTRACTORS: usize = 64;
 
@@ -31,8 +31,13 @@ struct Written {
     furniture: Vec<WrittenPart>,
 }
 
-/// The stage, and the names of the objects that may be distractors.
-pub fn read(document: &Document, robot: &Robot, objects: &Catalogue) -> Result<(Stage, Vec<String>)> {
+/// The stage with its zones drawn on it, and the names of the objects that may be distractors.
+pub fn read(
+    document: &Document,
+    robot: &Robot,
+    objects: &Catalogue,
+    zones: &BTreeMap<String, Part>,
+) -> Result<(Stage, Vec<String>)> {
     let Written { layout, areas, distractors, pool, base, furniture } = document.require("scene")?;
     document.within(&["scene", "distractors"], || {
         in_range("the most", distractors[1], 0..=MAX_DISTRACTORS)?;
@@ -53,9 +58,8 @@ pub fn read(document: &Document, robot: &Robot, objects: &Catalogue) -> Result<(
         in_range("the number of areas", areas.len(), 1..=64)?;
         areas.iter().try_for_each(|area| check_area(area, base, robot, &colliders))
     })?;
-    parts.extend(zones(document)?.into_values());
-    let floor =
-        Colliders::of(Solid::cuboid(Vec3::new(20.0, 20.0, 1.0), Vec3::Z * -1.4)).expect("a box has a volume");
+    parts.extend(zones.values().cloned());
+    let floor = Colliders::cuboid(Vec3::new(20.0, 20.0, 1.0), Vec3::Z * -1.4);
     let furniture = Furniture { colliders: colliders.join(floor), parts };
     Ok((Stage { furniture, layout, areas, distractors, base }, pool))
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::document::Document;
 use super::objects::Catalogue;
-use super::{stage, unknown};
+use super::unknown;
 use crate::config::MAX_STEPS;
 use crate::experiment::{Brief, Told};
 use crate::goal::Goal;
@@ -56,7 +56,7 @@ struct Family {
 /// The tasks so far. Their briefs have no distractors yet.
 struct List<'a> {
     objects: &'a Catalogue,
-    zones: BTreeMap<String, Part>,
+    zones: &'a BTreeMap<String, Part>,
     told: Told,
     tasks: Vec<Task>,
     briefs: Vec<Brief>,
@@ -70,13 +70,14 @@ struct List<'a> {
 pub fn read(
     document: &Document,
     objects: &Catalogue,
+    zones: &BTreeMap<String, Part>,
     pool: &[String],
     told: Told,
 ) -> Result<(Vec<Task>, Vec<Brief>)> {
     let families: BTreeMap<String, Family> = document.require("tasks")?;
     let mut list = List {
         objects,
-        zones: stage::zones(document)?,
+        zones,
         told,
         tasks: Vec::new(),
         briefs: Vec::new(),

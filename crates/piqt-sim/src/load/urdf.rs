@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use glam::{DVec3, EulerRot, Quat, Vec3};
+use glam::{DVec3, Vec3};
 use piqt_core::in_range;
 use rapier3d::prelude::Pose;
 use urdf_rs::{Geometry, JointType, Robot, Visual};
 
 use super::files::{Files, Source};
-use super::parts::{PLAIN, primitive, read_mesh};
+use super::parts::{self, PLAIN, primitive, read_mesh};
 use super::unknown;
 use crate::arm::{Arm, Joint};
 use crate::solid::{Part, Shape};
@@ -146,6 +146,5 @@ fn vector(written: urdf_rs::Vec3) -> Vec3 {
 }
 
 fn pose(written: &urdf_rs::Pose) -> Pose {
-    let Vec3 { x, y, z } = vector(written.rpy);
-    Pose::from_parts(vector(written.xyz), Quat::from_euler(EulerRot::ZYX, z, y, x))
+    parts::pose(vector(written.xyz), vector(written.rpy))
 }
