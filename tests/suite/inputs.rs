@@ -30,7 +30,7 @@ fn shown(settings: &[&str], markers: usize, corner: [usize; 2]) -> (HostTasks, H
     let markers =
         [Marker { role: 0, x: 0.75, y: 0.25 }, Marker { role: 1, x: 0.0, y: 1.0 }][..markers].to_vec();
     let moments =
-        [Moment { now: &now, first: &first, context: &Context { markers, ..Context::default() }, corner }];
+        [Moment { seen: &[now], first: &first, context: &Context { markers, ..Context::default() }, corner }];
     let preprocessor = Architecture::new(&config.model, &spec).unwrap().preprocessor;
     (preprocessor.tasks(&moments), preprocessor.states(&moments))
 }

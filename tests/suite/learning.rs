@@ -30,9 +30,13 @@ fn q_converges_to_the_known_values_of_a_corridor() {
     let (network, preprocessor) = (&trainer.learning.updater.first, &architecture.preprocessor);
     for cell in 0..Corridor::CELLS {
         for (action, moves) in [(0.6, 0), (-0.6, 1)] {
-            let (now, context) = (&Corridor(cell).observe(), &Context::default());
-            let states =
-                preprocessor.states(&[Moment { now, first: now, context, corner: preprocessor.centre() }]);
+            let (seen, context) = (&[Corridor(cell).observe()], &Context::default());
+            let states = preprocessor.states(&[Moment {
+                seen,
+                first: &seen[0],
+                context,
+                corner: preprocessor.centre(),
+            }]);
             let states = states.upload(&Tasks::default(), &architecture.spec, &device);
             let actions = Tensor::from_data([[action]], &device);
             let q = host(sigmoid(network.evaluate(network.encode(&states), states.state, actions).1))[0];

@@ -33,18 +33,17 @@ pub fn encoder() -> Option<Encoder> {
 fn the_encoder_agrees_with_the_original_and_with_what_ships() {
     let Some(encoder) = encoder() else { return };
     let original = original();
-    let ours = Sentences::encode(original.keys().map(String::as_str), &encoder).unwrap();
+    let ours = encoder.embed(&Vec::from_iter(original.keys().map(String::as_str))).unwrap();
     original
         .iter()
-        .for_each(|(sentence, expected)| assert_agrees(ours.get(sentence).unwrap(), expected, sentence));
+        .zip(ours)
+        .for_each(|((sentence, expected), ours)| assert_agrees(&ours, expected, sentence));
 
     let table = Experiment::load("six-objects").unwrap();
-    let some = || table.all_sentences().step_by(7);
+    let some = Vec::from_iter(table.all_sentences().step_by(7));
     let (shipped, fresh) =
-        (Sentences::embed(some(), None).unwrap(), Sentences::encode(some(), &encoder).unwrap());
-    some().for_each(|sentence| {
-        assert_agrees(shipped.get(sentence).unwrap(), fresh.get(sentence).unwrap(), sentence)
-    });
+        (Sentences::new(None).unwrap().embed(&some).unwrap(), encoder.embed(&some).unwrap());
+    (0..some.len()).for_each(|index| assert_agrees(&shipped[index], &fresh[index], some[index]));
 
     for (sentence, cause) in [(" ", "no words"), (&"word ".repeat(300), "shorten it to 256")] {
         assert!(encoder.embed(&[sentence]).unwrap_err().to_string().contains(cause));
@@ -55,7 +54,8 @@ fn the_encoder_agrees_with_the_original_and_with_what_ships() {
 fn every_built_in_sentence_ships_and_any_other_needs_the_encoder() {
     let nowhere = Some(Path::new("nowhere"));
     let experiments = Vec::from_iter(EXPERIMENTS.iter().map(|name| Experiment::load(name).unwrap()));
-    let shipped = Sentences::embed(experiments.iter().flat_map(Experiment::all_sentences), nowhere).unwrap();
-    assert_agrees(shipped.get("pick up the apple").unwrap(), &original()["pick up the apple"], "");
-    assert!(format!("{:#}", Sentences::embed(["juggle"], nowhere).err().unwrap()).contains("config.json"));
+    let shipped = Sentences::new(nowhere).unwrap();
+    shipped.embed(&Vec::from_iter(experiments.iter().flat_map(Experiment::all_sentences))).unwrap();
+    assert_agrees(&shipped.embed(&["pick up the apple"]).unwrap()[0], &original()["pick up the apple"], "");
+    assert!(format!("{:#}", shipped.embed(&["juggle"]).unwrap_err()).contains("config.json"));
 }

@@ -181,7 +181,8 @@ impl<G: Game> Env for World<G> {
         } else {
             (self.steps == G::MAX_STEPS).then_some(Ending::Truncated)
         };
-        Ok(Step { observation: self.game.observe(), reward: f32::from(success), success, ending })
+        let reward = f32::from(success);
+        Ok(Step { observation: self.game.observe(), reward, score: reward, success, ending })
     }
 }
 
@@ -199,7 +200,7 @@ pub fn trainer<G: Game>(config: Config) -> Trainer {
         let tasks = [Task { instruction: "win".into(), skill: "play".into(), split: Split::Train }];
         Ok(Box::new(World { game: G::default(), steps: 0, spec, tasks }) as Box<dyn Env>)
     };
-    Trainer::new(config, Arc::new(make), &Device::flex()).unwrap()
+    Trainer::new(config, piqt_train::Supply::native(Arc::new(make)).unwrap(), &Device::flex()).unwrap()
 }
 
 /// Trains up to gradient step `step`, and returns the last round.

@@ -23,6 +23,10 @@ fn crates_depend_only_on_those_below_them() {
         ("piqt-core", &[][..]),
         ("piqt-sim", &["piqt-core"]),
         ("piqt-replay", &["piqt-core"]),
+        ("piqt-gym", &["piqt-core"]),
+        ("piqt-data", &["piqt-core"]),
+        ("piqt-serve", &["piqt-core"]),
+        ("piqt-onnx", &["piqt-core", "piqt-kernels", "piqt-model", "piqt-algo"]),
         ("piqt-text", &["piqt-core"]),
         ("piqt-kernels", &[]),
         ("piqt-algo", &[]),
@@ -46,7 +50,8 @@ fn each_large_library_stays_in_its_crates() {
     assert_eq!(users("cubecl"), ["piqt-kernels"]);
     assert_eq!(users("pulp"), ["piqt-kernels"]);
     assert_eq!(users("rapier"), ["piqt-sim"]);
-    for member in ["piqt-core", "piqt-sim", "piqt-replay", "xtask"] {
+    assert_eq!(users("pyo3"), ["piqt-python"]);
+    for member in ["piqt-core", "piqt-sim", "piqt-replay", "piqt-gym", "piqt-data", "piqt-serve", "xtask"] {
         assert!(!users("burn").contains(&member), "{member} must build without Burn");
     }
 }

@@ -23,6 +23,13 @@ pub enum Command {
     Eval(EvalArgs),
     /// Record a policy at work as a GIF
     Watch(WatchArgs),
+    /// Record, describe or convert logged episodes
+    #[command(subcommand)]
+    Dataset(DatasetCommand),
+    /// Answer a robot's observations with actions, by openpi's protocol
+    Serve(ServeArgs),
+    /// Write a policy for another runtime
+    Export(ExportArgs),
     /// List an experiment's tasks
     Tasks(TasksArgs),
     /// Embed sentences with the frozen encoder
@@ -52,10 +59,28 @@ pub struct EncoderArg {
 }
 
 #[derive(Args)]
-pub struct TrainArgs {
-    /// saycan-297 (the default), saycan-pick, saycan-knock, saycan-move, instance-grasping, six-objects, or your own FILE.toml
+pub struct PlaceArgs {
+    /// saycan-297, saycan-pick, saycan-knock, saycan-move, instance-grasping, six-objects, or your own FILE.toml [default: the run's own, else saycan-297]
     #[arg(long, value_name = "NAME")]
     pub experiment: Option<String>,
+    /// A Gymnasium environment, run by $PIQT_PYTHON or else python3
+    #[arg(long, value_name = "MODULE:ID", conflicts_with = "experiment")]
+    pub gym: Option<String>,
+    /// Its scripted explorer: a function from an observation and the environment to an action
+    #[arg(long, value_name = "MODULE:FUNCTION", conflicts_with = "experiment")]
+    pub explorer: Option<String>,
+}
+
+#[derive(Args)]
+pub struct TrainArgs {
+    #[command(flatten)]
+    pub place: PlaceArgs,
+    /// Logged episodes to learn from: alone, or beside those of --experiment or --gym
+    #[arg(long, value_name = "PATH")]
+    pub dataset: Option<PathBuf>,
+    /// Each of the dataset's episodes ends in success
+    #[arg(long)]
+    pub demonstrations: bool,
     /// laptop, paper or debug [default: laptop]
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
@@ -86,7 +111,7 @@ pub struct TrainArgs {
     #[arg(long, value_name = "RUN")]
     pub out: Option<PathBuf>,
     /// Go on from a run's checkpoint, with its settings
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["experiment", "preset", "config", "set", "seed", "init", "out"])]
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["experiment", "gym", "explorer", "dataset", "demonstrations", "preset", "config", "set", "seed", "init", "out"])]
     pub resume: Option<PathBuf>,
     #[command(flatten)]
     pub encoder: EncoderArg,
@@ -109,14 +134,13 @@ pub enum SplitArg {
 #[derive(Args)]
 pub struct PlayerArgs {
     /// A run folder or a policy file
-    #[arg(value_name = "RUN", required_unless_present = "policy", conflicts_with = "policy")]
+    #[arg(value_name = "RUN", conflicts_with = "policy")]
     pub run: Option<PathBuf>,
     /// A built-in policy, in place of a run
     #[arg(long)]
     pub policy: Option<BuiltIn>,
-    /// A name or a FILE.toml [default: the one that the run trained on, else saycan-297]
-    #[arg(long, value_name = "NAME")]
-    pub experiment: Option<String>,
+    #[command(flatten)]
+    pub place: PlaceArgs,
     /// Held-out tasks, or where there are none, held-out wordings
     #[arg(long, default_value = "train")]
     pub split: SplitArg,
@@ -154,6 +178,99 @@ pub struct WatchArgs {
     pub episodes: u32,
     #[arg(long, value_name = "FILE.gif")]
     pub out: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum DatasetCommand {
+    /// Log the episodes of a policy, by default the scripted explorer
+    Record(RecordArgs),
+    /// Describe a dataset
+    Info(InfoArgs),
+    /// Write a dataset in another format
+    Convert(ConvertArgs),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FormatArg {
+    Piqt,
+    /// In HDF5
+    #[value(alias = "minari-hdf5")]
+    Minari,
+    MinariArrow,
+    /// Version 3.0
+    Lerobot,
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
+    /// A new folder
+    #[arg(long, value_name = "PATH")]
+    pub out: PathBuf,
+    #[arg(long, alias = "to", default_value = "piqt")]
+    pub format: FormatArg,
+}
+
+#[derive(Args)]
+pub struct RecordArgs {
+    #[command(flatten)]
+    pub player: PlayerArgs,
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..=100_000_000))]
+    pub episodes: u64,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct InfoArgs {
+    #[arg(value_name = "PATH")]
+    pub dataset: PathBuf,
+    /// Print the description as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ConvertArgs {
+    #[arg(value_name = "PATH")]
+    pub dataset: PathBuf,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Write each episode as one that ends in success
+    #[arg(long)]
+    pub demonstrations: bool,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// A run folder or a policy file
+    #[arg(value_name = "RUN")]
+    pub run: PathBuf,
+    /// Any but a loopback address needs an API key
+    #[arg(long, default_value = "127.0.0.1")]
+    pub host: String,
+    /// 0 takes a free one. The address is printed on standard output
+    #[arg(long, default_value_t = 8000)]
+    pub port: u16,
+    /// The key that clients must send [default: $PIQT_API_KEY, which other users cannot see]
+    #[arg(long, value_name = "KEY")]
+    pub api_key: Option<String>,
+    /// Decides the search's candidates
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// A run folder or a policy file
+    #[arg(value_name = "RUN")]
+    pub run: PathBuf,
+    /// The Q-network and the search, with their preprocessing
+    #[arg(long, value_name = "FILE.onnx")]
+    pub onnx: PathBuf,
 }
 
 #[derive(Args)]

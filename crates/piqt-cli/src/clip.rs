@@ -1,154 +1,120 @@
-//! A GIF of a policy at work. Each episode is played at the policy's own image size, then its
-//! actions are replayed in front of a larger camera.
+//! A GIF of a policy at work.
 
-use std::convert::Infallible;
 use std::path::Path;
 
-use anyhow::Result;
-use embedded_graphics::mono_font::MonoTextStyle;
-use embedded_graphics::mono_font::iso_8859_1::{FONT_6X13, FONT_8X13};
-use embedded_graphics::pixelcolor::Rgb888;
-use embedded_graphics::prelude::*;
-use embedded_graphics::primitives::Rectangle;
-use embedded_graphics::text::{Baseline, Text};
+use anyhow::{Context as _, Result};
+use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use image::codecs::gif::{GifEncoder, Repeat};
-use image::{Delay, Frame, Rgba, RgbaImage};
-use piqt_core::{Context, ImageShape, Role, Seed, Square, TaskSampler};
-use piqt_train::files::write_atomically;
+use image::{Delay, Frame};
+use piqt_core::outside::{Interface, Picture};
+use piqt_core::{Context, Episode, ImageShape, Role, Seed, TaskSampler, write_atomically};
+use piqt_gym::RENDER;
 use piqt_train::{Behaviour, Worker};
 
+use crate::canvas::{BAD, Canvas, GOOD, SIDE};
+use crate::place::{Keep, Place};
 use crate::world::World;
 
-/// The picture's longer side.
-const SIDE: usize = 320;
-const CAPTION: u32 = 40;
-const STEP_MS: u32 = 400;
-const LAST_FRAME_MS: u32 = 1200;
-/// For the target, and for its destination.
-const MARKERS: [[f32; 3]; 2] = [[255.0, 0.0, 255.0], [0.0, 255.0, 255.0]];
-/// A marker's side, as a share of the picture's height.
-const MARKER_SIZE: f32 = 0.05;
-const GOOD: Rgb888 = Rgb888::new(90, 220, 120);
-const BAD: Rgb888 = Rgb888::new(255, 110, 100);
+const STEP_MS: usize = 400;
+const LAST_FRAME_MS: usize = 1200;
+/// A longer episode is sped up, and then has frames left out.
+const EPISODE_MS: usize = 12_000;
+const MAX_FRAMES: usize = 120;
 
-/// Writes the clip, and returns how many episodes succeeded.
+/// An episode's pictures, and the markers that belong on them.
+struct Film {
+    shape: ImageShape,
+    frames: Vec<Vec<u8>>,
+    context: Context,
+}
+
+fn enlarged(size: [usize; 2]) -> [usize; 2] {
+    size.map(|side| (side * SIDE / size[0].max(size[1])).max(16))
+}
+
+/// Replays the episode's actions in front of a larger camera.
+fn replayed(world: &World, episode: &Episode, worker: &Worker, interface: &Interface) -> Result<Film> {
+    let mut large = world.clone();
+    large.config.image = enlarged(world.config.image);
+    let mut camera = large.make()?;
+    let (context, first) = camera.reset(episode.task, worker.scene)?;
+    let mut frames = vec![first.image];
+    for action in &episode.actions {
+        frames.push(camera.step(&interface.scale_out(action, &interface.action))?.observation.image);
+    }
+    Ok(Film { shape: camera.spec().image, frames, context })
+}
+
+/// What the environment rendered, or else what its first camera saw.
+fn kept(episode: &Episode, worker: &mut Worker, interface: &Interface) -> Result<Option<Film>> {
+    let record = worker.env.take_record().context("the episode was not kept")?;
+    let mut film = Film { shape: interface.spec.image, frames: Vec::new(), context: episode.context.clone() };
+    for fields in &record.observations {
+        let picture = match (fields.get(RENDER), interface.cameras.first()) {
+            (Some(rendered), _) => {
+                film.context.markers.clear();
+                Picture::new(rendered, [0.0, 1.0]).context("what env.render() gave is wrong")?
+            }
+            (None, Some(camera)) => camera.picture(fields)?,
+            (None, None) => return Ok(None),
+        };
+        if film.frames.is_empty() {
+            let [height, width] = enlarged([picture.shape.height, picture.shape.width]);
+            film.shape = ImageShape { height, width, ..picture.shape };
+        }
+        film.frames.push(picture.resized([film.shape.height, film.shape.width]).bytes.into());
+    }
+    Ok(Some(film))
+}
+
+fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) -> Vec<Frame> {
+    let (steps, stride) = (episode.steps(), episode.steps().div_ceil(MAX_FRAMES));
+    let told = if film.context.sentence.is_empty() {
+        &worker.env.tasks()[episode.task].instruction
+    } else {
+        &film.context.sentence
+    };
+    let frame = |step: usize| {
+        let mut canvas = Canvas::new(&film.frames[step], film.shape);
+        canvas.mark(&film.context, film.shape);
+        canvas.caption(0, told, Rgb888::WHITE);
+        match (step < steps, tells_success, episode.success) {
+            (true, ..) => canvas.status(step, worker.values.get(step).copied()),
+            (_, false, _) => canvas.caption(1, &format!("return {:.2}", worker.score), Rgb888::WHITE),
+            (.., true) => canvas.caption(1, "success", GOOD),
+            (.., false) => canvas.caption(1, "failure", BAD),
+        }
+        let delay = if step < steps { STEP_MS.min(EPISODE_MS * stride / steps) } else { LAST_FRAME_MS };
+        Frame::from_parts(canvas.0, 0, 0, Delay::from_numer_denom_ms(delay as u32, 1))
+    };
+    (0..steps).step_by(stride).chain([steps]).map(frame).collect()
+}
+
+/// Writes the clip, and returns how many episodes succeeded, or `None` if there is nothing to see.
 pub fn record(
-    world: &World,
+    place: &Place,
+    interface: &Interface,
     behaviour: Behaviour,
     tasks: &TaskSampler,
     episodes: u64,
     seed: Seed,
     path: &Path,
-) -> Result<usize> {
-    let (mut large, [height, width]) = (world.clone(), world.config.image);
-    large.config.image = [height, width].map(|side| (side * SIDE / height.max(width)).max(16));
-    let (mut worker, mut camera) = (Worker::new(&*world.factory(), behaviour)?, large.make()?);
-    let (shape, mut successes) = (camera.spec().image, 0);
-    write_atomically(path, |out| {
-        let mut gif = GifEncoder::new_with_speed(out, 15);
-        gif.set_repeat(Repeat::Infinite)?;
-        for index in 0..episodes {
-            let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
-            successes += usize::from(episode.success);
-            let (context, mut observation) = camera.reset(episode.task, worker.scene)?;
-            let told = if context.sentence.is_empty() {
-                &world.experiment.tasks[episode.task].instruction
-            } else {
-                &context.sentence
-            };
-            for step in 0..=episode.steps() {
-                let mut canvas = Canvas::new(&observation.image, shape);
-                canvas.mark(&context, shape);
-                canvas.caption(0, told, Rgb888::WHITE);
-                let mut delay = STEP_MS;
-                if let Some(action) = episode.actions.get(step) {
-                    canvas.status(step, worker.values.get(step).copied());
-                    observation = camera.step(action)?.observation;
-                } else {
-                    let (text, colour) = if episode.success { ("success", GOOD) } else { ("failure", BAD) };
-                    canvas.caption(1, text, colour);
-                    delay = LAST_FRAME_MS;
-                }
-                gif.encode_frame(Frame::from_parts(canvas.0, 0, 0, Delay::from_numer_denom_ms(delay, 1)))?;
-            }
-        }
-        Ok(())
-    })?;
-    Ok(successes)
-}
-
-/// A frame above two lines of caption.
-struct Canvas(RgbaImage);
-
-impl Canvas {
-    fn new(frame: &[u8], shape: ImageShape) -> Self {
-        Self(RgbaImage::from_fn(SIDE as u32, shape.height as u32 + CAPTION, |x, y| {
-            let inside = (x as usize) < shape.width && (y as usize) < shape.height;
-            let pixel =
-                if inside { &frame[3 * (y as usize * shape.width + x as usize)..] } else { &[24, 24, 28] };
-            Rgba([pixel[0], pixel[1], pixel[2], 255])
-        }))
+) -> Result<Option<usize>> {
+    let keep = if place.world().is_some() { Keep::Nothing } else { Keep::Pictures };
+    let mut worker = Worker::new(&*place.factory(interface, 0.0, keep)?, behaviour)?;
+    let (mut bytes, mut successes) = (Vec::new(), 0);
+    let mut gif = GifEncoder::new_with_speed(&mut bytes, 15);
+    gif.set_repeat(Repeat::Infinite)?;
+    for index in 0..episodes {
+        let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
+        successes += usize::from(episode.success);
+        let film = match place.world() {
+            Some(world) => Some(replayed(world, &episode, &worker, interface)?),
+            None => kept(&episode, &mut worker, interface)?,
+        };
+        let Some(film) = film else { return Ok(None) };
+        gif.encode_frames(draw(&film, &episode, &worker, interface.tells_success))?;
     }
-
-    /// The markers, see-through so that the target shows.
-    fn mark(&mut self, context: &Context, ImageShape { height, width, .. }: ImageShape) {
-        for (marker, colour) in context.markers.iter().zip(MARKERS) {
-            let square = Square {
-                x: marker.x * width as f32,
-                y: marker.y * height as f32,
-                side: MARKER_SIZE * height as f32,
-            };
-            for (row, column, covered) in square.pixels(height, width) {
-                for (value, marker) in self.0[(column as u32, row as u32)].0.iter_mut().zip(colour) {
-                    *value = (f32::from(*value) + 0.5 * covered * (marker - f32::from(*value))) as u8;
-                }
-            }
-        }
-    }
-
-    fn line_top(&self, line: i32) -> i32 {
-        (self.0.height() - CAPTION) as i32 + 5 + 17 * line
-    }
-
-    fn caption(&mut self, line: i32, text: &str, colour: Rgb888) {
-        let corner = Point::new(8, self.line_top(line));
-        let font = if 8 * (text.chars().count() + 2) <= SIDE { &FONT_8X13 } else { &FONT_6X13 };
-        let Ok(_) =
-            Text::with_baseline(text, corner, MonoTextStyle::new(font, colour), Baseline::Top).draw(self);
-    }
-
-    /// The step's number and, for a learned policy, its Q-value in figures and as a bar.
-    fn status(&mut self, step: usize, value: Option<f32>) {
-        let figures = value.map_or(String::new(), |value| format!("Q {value:.2}"));
-        self.caption(1, &format!("step {:<4}{figures}", step + 1), Rgb888::new(200, 200, 205));
-        if let Some(value) = value {
-            for (share, colour) in [(1.0, Rgb888::new(70, 70, 78)), (value, GOOD)] {
-                let bar = Rectangle::new(
-                    Point::new(140, self.line_top(1) + 2),
-                    Size::new((170.0 * share) as u32, 9),
-                );
-                let Ok(()) = self.fill_solid(&bar, colour);
-            }
-        }
-    }
-}
-
-impl OriginDimensions for Canvas {
-    fn size(&self) -> Size {
-        Size::new(self.0.width(), self.0.height())
-    }
-}
-
-impl DrawTarget for Canvas {
-    type Color = Rgb888;
-    type Error = Infallible;
-
-    fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, pixels: I) -> Result<(), Infallible> {
-        for Pixel(at, colour) in pixels {
-            if let Some(pixel) = self.0.get_pixel_mut_checked(at.x as u32, at.y as u32) {
-                *pixel = Rgba([colour.r(), colour.g(), colour.b(), 255]);
-            }
-        }
-        Ok(())
-    }
+    drop(gif);
+    write_atomically(path, |out| Ok(out.write_all(&bytes)?)).map(|()| Some(successes))
 }

@@ -1,10 +1,11 @@
-//! Resolving settings: the `laptop` preset, the chosen preset, the user's file, then the flags.
+//! Resolving settings: the `laptop` preset, its recipes, the chosen preset, the user's file, then the flags.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use piqt_core::read_at_most;
-use piqt_sim::SimConfig;
+use piqt_gym::GymConfig;
+use piqt_sim::{EXPERIMENTS, SimConfig};
 use piqt_train::Config;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
@@ -16,6 +17,7 @@ const PRESETS: [(&str, &str); 3] = [
     ("paper", include_str!("../../../assets/presets/paper.toml")),
     ("debug", include_str!("../../../assets/presets/debug.toml")),
 ];
+const RECIPES: &str = include_str!("../../../assets/presets/recipes.toml");
 const MAX_FILE_MB: u64 = 1;
 
 pub fn read_file(path: &Path) -> Result<Table> {
@@ -26,13 +28,16 @@ pub fn read_file(path: &Path) -> Result<Table> {
         if let Some(Value::String(name)) = table.get_mut("experiment") {
             *name = world::named_in(path, name);
         }
+        if let Some(Value::String(dataset)) = table.get_mut("dataset") {
+            *dataset = path.with_file_name(&dataset).to_string_lossy().into();
+        }
         anyhow::Ok(table)
     };
     read().with_context(|| format!("cannot read the configuration {}", path.display()))
 }
 
 /// Tables merge key by key; anything else, a list of layers too, is replaced whole.
-fn merge(base: &mut Table, changes: Table) {
+pub fn merge(base: &mut Table, changes: Table) {
     for (key, value) in changes {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(base)), Value::Table(changes)) => merge(base, changes),
@@ -41,16 +46,21 @@ fn merge(base: &mut Table, changes: Table) {
     }
 }
 
+/// Sets a dotted key, if there is a value for it.
+pub fn set(table: &mut Table, key: &str, value: Option<impl Into<Value>>) {
+    let Some(value) = value else { return };
+    let mut names = key.rsplit('.').map(|name| name.trim().to_owned());
+    let innermost = Table::from_iter(names.next().map(|name| (name, value.into())));
+    merge(table, names.fold(innermost, |inner, name| Table::from_iter([(name, inner.into())])));
+}
+
 /// Applies `KEY=VALUE` settings. A value is TOML, or failing that a string.
 pub fn apply(table: &mut Table, settings: &[impl AsRef<str>]) -> Result<()> {
     for setting in settings.iter().map(AsRef::as_ref) {
         let Some((key, text)) = setting.split_once('=') else {
             bail!("--set takes KEY=VALUE, such as ceb.weight=0, but got `{setting}`");
         };
-        let value = text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()));
-        let mut names = key.rsplit('.').map(|name| name.trim().to_owned());
-        let innermost = Table::from_iter(names.next().map(|name| (name, value)));
-        merge(table, names.fold(innermost, |inner, name| Table::from_iter([(name, inner.into())])));
+        set(table, key, Some(text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()))));
     }
     Ok(())
 }
@@ -61,8 +71,35 @@ pub fn parse<T: DeserializeOwned>(table: Table) -> Result<T> {
         .map_err(|error| anyhow!("the setting `{}` is wrong: {}", error.path(), error.inner().message()))
 }
 
+/// The complete `[env]` section: of one of piqt's worlds, or else of an outside environment or dataset.
+pub fn env_section(env: Table, is_world: bool) -> Result<serde_json::Value> {
+    #[derive(serde::Deserialize)]
+    struct Section<T> {
+        env: T,
+    }
+    let table = Table::from_iter([("env".into(), env.into())]);
+    if is_world {
+        return world::stored(&parse::<Section<SimConfig>>(table)?.env);
+    }
+    let Section::<GymConfig> { env } = parse(table)?;
+    env.validate().and_then(|()| world::stored(&env))
+}
+
+/// The names of the recipes that apply, in order.
+fn recipes(user: &Table) -> impl Iterator<Item = &str> {
+    let (gym, dataset) = (user.contains_key("gym"), user.contains_key("dataset"));
+    let inner = |section, key| user.get(section).and_then(|section: &Value| section.get(key));
+    let collects =
+        inner("collect", "ratio").is_none_or(|ratio| ![Value::from(0), Value::from(0.0)].contains(ratio));
+    let offline = dataset && !(collects && (gym || user.contains_key("experiment")));
+    let unscripted = gym && inner("env", "explorer").is_none() && !offline;
+    let situations = [("gym", gym), ("unscripted", unscripted), ("dataset", dataset), ("offline", offline)];
+    let experiment = user.get("experiment").and_then(Value::as_str);
+    experiment.into_iter().chain(situations.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name))
+}
+
 /// The complete, checked configuration that the user's settings stand for.
-pub fn resolve(user: Table) -> Result<Config> {
+pub fn resolve(mut user: Table) -> Result<Config> {
     if let Some(version) = user.get("version").filter(|version| **version != Value::from(Config::VERSION)) {
         bail!(
             "the configuration has format version {version} and this piqt reads {}; upgrade piqt",
@@ -73,16 +110,24 @@ pub fn resolve(user: Table) -> Result<Config> {
     let Some((_, preset)) = PRESETS.iter().find(|preset| preset.0 == name) else {
         bail!("there is no preset `{name}`; choose from {}", PRESETS.map(|preset| preset.0).join(", "));
     };
-    let mut table: Table = PRESETS[0].1.parse()?;
-    merge(&mut table, preset.parse()?);
+    ensure!(
+        !user.contains_key("experiment") || !user.contains_key("gym"),
+        "a run has an `experiment` or a `gym`, not both"
+    );
+    if !user.contains_key("gym") && !user.contains_key("dataset") {
+        user.entry("experiment").or_insert(EXPERIMENTS[0].into());
+    }
+    let (mut table, mut all): (Table, Table) = (PRESETS[0].1.parse()?, RECIPES.parse()?);
+    for recipe in recipes(&user).filter_map(|name| all.remove(name)) {
+        merge(&mut table, recipe.try_into()?);
+    }
+    if *preset != PRESETS[0].1 {
+        merge(&mut table, preset.parse()?);
+    }
     merge(&mut table, user);
 
-    #[derive(serde::Deserialize)]
-    struct Section {
-        env: SimConfig,
-    }
-    let Section { env } = parse(table.clone())?;
-    let config = Config { env: world::stored(&env)?, ..parse(table)? };
+    let env = table["env"].as_table().cloned().context("the setting `env` must be a table")?;
+    let config = Config { env: env_section(env, table.contains_key("experiment"))?, ..parse(table)? };
     config.validate()?;
     Ok(config)
 }

@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Context, Result};
 use burn::tensor::{Device, DeviceType};
 use piqt_bench::{Workload, checks, step_ms};
+use piqt_core::write_atomically;
 use piqt_kernels::instruction_set;
-use piqt_train::files::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use crate::args::DeviceArg;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use piqt_train::files::write_atomically;
+use piqt_core::write_atomically;
 use piqt_train::{Counters, Evaluation, Round};
 use serde::{Deserialize, Serialize};
 
@@ -95,11 +95,13 @@ impl Log {
             self.add(if round.scripted { "scripted_success" } else { "success" }, success.into());
         }
         (0..round.episodes).for_each(|index| self.add("diverged", (index < round.diverged.len()).into()));
+        round.returns.iter().filter(|_| !round.scripted).for_each(|&value| self.add("return", value));
         round.losses.iter().for_each(|&(name, value)| self.add(name, value));
     }
 
     pub fn add_evaluation(&mut self, evaluation: &Evaluation) {
         self.add("eval_success", evaluation.success);
+        self.add("eval_return", evaluation.mean_return);
         evaluation
             .by_skill
             .iter()

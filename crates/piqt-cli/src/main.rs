@@ -12,5 +12,5 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    piqt_cli::main()
+    piqt_cli::main(std::env::args_os()).into()
 }

@@ -58,8 +58,10 @@ impl Progress {
                 (now.episodes - self.from.episodes) as f64 / (episodes - self.from.episodes) as f64
             }
         };
-        let mut parts = vec![if self.scripted {
-            format!("explorer, episode {}", now.episodes)
+        let mut parts = vec![if self.scripted && now.episodes == 0 {
+            "reading the dataset".into()
+        } else if self.scripted {
+            format!("exploring, episode {}", now.episodes)
         } else {
             format!("step {}", now.step)
         }];

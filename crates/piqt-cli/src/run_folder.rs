@@ -6,14 +6,26 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use piqt_core::outside::Interface;
+use piqt_core::write_atomically;
 use piqt_sim::Experiment;
-use piqt_train::files::write_atomically;
 use piqt_train::{Config, Snapshot, Trainer};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{config, world};
 
 const CONFIG: &str = "config.toml";
 const POLICY: &str = "policy.safetensors";
+
+const INTERFACE: &str = "interface.json";
+const INTERFACE_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    interface: T,
+}
 
 pub struct RunFolder {
     pub path: PathBuf,
@@ -22,9 +34,12 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
-    pub fn create(out: Option<&Path>, config: &Config, experiment: &Experiment) -> Result<Self> {
+    pub fn create(out: Option<&Path>, trainer: &Trainer, experiment: Option<&Experiment>) -> Result<Self> {
+        let config = &trainer.config;
+        let id = config.gym.as_deref().and_then(|id| id.rsplit(':').next());
+        let name = id.or(config.dataset.as_deref()).or(config.experiment.as_deref()).unwrap_or_default();
         let path = out.map_or_else(
-            || next_free(Path::new(&config.experiment).file_stem().unwrap_or_default()),
+            || next_free(Path::new(name).file_stem().unwrap_or_default()),
             |out| Ok(out.into()),
         )?;
         fs::create_dir_all(&path)
@@ -35,11 +50,17 @@ impl RunFolder {
             path.display()
         );
         let folder = Self::lock(path)?;
-        for (copy, (_, bytes)) in copies(experiment).iter().zip(&experiment.files) {
+        for (copy, (_, bytes)) in
+            experiment.iter().flat_map(|experiment| copies(experiment).into_iter().zip(&experiment.files))
+        {
             let copy = folder.path.join(copy);
             fs::create_dir_all(copy.parent().expect("it is in a folder"))?;
             write_atomically(&copy, |out| Ok(out.write_all(bytes)?))?;
         }
+        let interface = Versioned { version: INTERFACE_VERSION, interface: &trainer.interface };
+        write_atomically(&folder.path.join(INTERFACE), |out| {
+            Ok(serde_json::to_writer_pretty(out, &interface)?)
+        })?;
         write_atomically(&folder.path.join(CONFIG), |out| {
             Ok(out.write_all(toml::to_string(config)?.as_bytes())?)
         })?;
@@ -64,6 +85,22 @@ impl RunFolder {
             other => other.with_context(|| format!("cannot lock {}", path.display()))?,
         }
         Ok(Self { path, _lock: lock })
+    }
+
+    /// How the run reads its observations, as that was settled when it began.
+    pub fn interface(&self) -> Result<Interface> {
+        let path = self.path.join(INTERFACE);
+        let read = || {
+            let Versioned::<serde_json::Value> { version, interface } =
+                serde_json::from_slice(&fs::read(&path)?)?;
+            ensure!(
+                version == INTERFACE_VERSION,
+                "it has format version {version} and this piqt reads {INTERFACE_VERSION}; upgrade piqt"
+            );
+            let interface: Interface = serde_json::from_value(interface)?;
+            interface.validate().map(|()| interface)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -118,6 +155,6 @@ pub fn copies(experiment: &Experiment) -> Vec<String> {
 pub fn load_policy(path: &Path) -> Result<Snapshot> {
     let path = if path.is_dir() { path.join(POLICY) } else { path.into() };
     let mut snapshot = Snapshot::load(&path)?;
-    snapshot.info.experiment = world::named_in(&path, &snapshot.info.experiment);
+    snapshot.info.experiment = snapshot.info.experiment.map(|name| world::named_in(&path, &name));
     Ok(snapshot)
 }

@@ -1,14 +1,16 @@
 //! The networks that the benchmarks time and the doctor checks.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use piqt_bench::{OTHER_NETWORKS, Workload};
+use piqt_text::Sentences;
 use piqt_train::Config;
 
 use crate::config;
 use crate::world::{self, World};
 
 pub fn of_config(name: &str, config: Config) -> Result<Workload> {
-    let spec = World::new(&config.experiment, world::settings(&config.env)?, None)?.spec()?;
+    let experiment = config.experiment.as_deref().context("benchmarks run on an experiment")?;
+    let spec = World::new(experiment, world::settings(&config.env)?, &Sentences::new(None)?)?.spec()?;
     Workload::new(name, config, &spec)
 }
 

@@ -1,30 +1,31 @@
 //! From an experiment's name and settings to environments.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use piqt_core::{Env, EnvFactory, Spec};
+use piqt_core::{Env, EnvFactory, Spec, Split};
 use piqt_sim::{Experiment, Sim, SimConfig};
 use piqt_text::{Embedded, Sentences};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 #[derive(Clone)]
 pub struct World {
     pub experiment: Arc<Experiment>,
     pub config: SimConfig,
-    /// Present if sentences tell the tasks.
-    pub sentences: Option<Arc<Sentences>>,
+    pub sentences: Arc<Sentences>,
     /// What the policy hears in place of each task's own sentences.
-    said: Option<String>,
+    pub said: Option<String>,
 }
 
 /// The `[env]` section as a run or a policy stores it.
-pub fn settings(env: &serde_json::Value) -> Result<SimConfig> {
+pub fn settings<T: DeserializeOwned>(env: &serde_json::Value) -> Result<T> {
     serde_json::from_value(env.clone()).context("the stored [env] settings are wrong")
 }
 
 /// The inverse of [`settings`]. Through text, so that an f32 is stored as it was typed.
-pub fn stored(config: &SimConfig) -> Result<serde_json::Value> {
+pub fn stored(config: &impl Serialize) -> Result<serde_json::Value> {
     Ok(serde_json::from_str(&serde_json::to_string(config)?)?)
 }
 
@@ -34,30 +35,34 @@ pub fn named_in(path: &Path, name: &str) -> String {
 }
 
 impl World {
-    /// `encoder` is the folder of the sentence encoder, if it is not to come from the hub.
-    pub fn new(name: &str, config: SimConfig, encoder: Option<&PathBuf>) -> Result<Self> {
-        Self::saying(None, name, config, encoder)
-    }
-
-    pub fn saying(
-        said: Option<&str>,
-        name: &str,
-        mut config: SimConfig,
-        encoder: Option<&PathBuf>,
-    ) -> Result<Self> {
+    pub fn new(name: &str, mut config: SimConfig, sentences: &Arc<Sentences>) -> Result<Self> {
         config.validate()?;
         let experiment = Arc::new(Experiment::load(name)?);
         config.control.get_or_insert(experiment.control);
-        let embed = |_| Sentences::embed(experiment.all_sentences().chain(said), encoder.map(AsRef::as_ref));
-        let sentences = experiment.all_sentences().next().map(embed).transpose()?.map(Arc::new);
-        Ok(Self { experiment, config, sentences, said: said.map(Into::into) })
+        // All at once is faster, and a missing encoder is found before the work starts.
+        sentences.embed(&Vec::from_iter(experiment.all_sentences()))?;
+        Ok(Self { experiment, config, sentences: sentences.clone(), said: None })
+    }
+
+    pub fn is_told_by_language(&self) -> bool {
+        self.experiment.all_sentences().next().is_some()
+    }
+
+    /// The split whose tasks are to be drawn. Where none is held out, held-out wordings take their place.
+    pub fn choose(&mut self, split: Split) -> Split {
+        if self.is_told_by_language() && self.experiment.tasks.iter().all(|task| task.split != split) {
+            self.config.wordings = split;
+            return Split::Train;
+        }
+        split
     }
 
     pub fn make(&self) -> Result<Box<dyn Env>> {
         let sim = Sim::new(self.experiment.clone(), &self.config)?;
-        Ok(match &self.sentences {
-            Some(sentences) => Box::new(Embedded::new(sim, sentences.clone(), self.said.clone())),
-            None => Box::new(sim),
+        Ok(if self.is_told_by_language() {
+            Box::new(Embedded::new(sim, self.sentences.embedder(), self.said.clone()))
+        } else {
+            Box::new(sim)
         })
     }
 

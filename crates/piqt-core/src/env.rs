@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::outside::Record;
 use crate::{Context, Observation, Spec, Task};
 
 /// Why an episode stopped.
@@ -20,7 +21,10 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub observation: Observation,
+    /// What Q is learned from. Its discounted sum lies between 0 and 1.
     pub reward: f32,
+    /// The reward in the environment's own units.
+    pub score: f32,
     pub success: bool,
     /// `None` while the episode goes on.
     pub ending: Option<Ending>,
@@ -39,7 +43,17 @@ pub trait Env: Send {
     fn step(&mut self, action: &[f32]) -> Result<Step>;
 
     /// What this world's noisy scripted explorer would do now, if it has one.
-    fn scripted_action(&mut self) -> Option<Vec<f32>> {
+    fn scripted_action(&mut self) -> Result<Option<Vec<f32>>> {
+        Ok(None)
+    }
+
+    /// The most copies of it that may play at once.
+    fn copies(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The last episode in the environment's own units, if it was asked to keep that.
+    fn take_record(&mut self) -> Option<Record> {
         None
     }
 }

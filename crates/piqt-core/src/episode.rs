@@ -17,17 +17,11 @@ pub struct Episode {
     pub rewards: Vec<f32>,
     pub ending: Ending,
     pub success: bool,
-    /// Whether the explorer played it, not the policy that is being trained.
+    /// Whether the explorer played it or a dataset holds it. If not, it is the policy's own.
     pub scripted: bool,
 }
 
 impl Episode {
-    /// Whether it is worth imitating. The policy's own successes are not: a policy that copies
-    /// itself keeps each bad habit that it picks up, and decays.
-    pub fn is_example(&self) -> bool {
-        self.success && self.scripted
-    }
-
     pub fn steps(&self) -> usize {
         self.actions.len()
     }

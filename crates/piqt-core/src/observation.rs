@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The length of a sentence's embedding.
+pub const EMBEDDING_DIM: usize = 384;
+
 /// The size of an image stored row by row, channels last, one byte a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageShape {
@@ -19,6 +22,7 @@ impl ImageShape {
 /// The sizes of an environment's observations and actions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
+    /// All zero if there is no camera.
     pub image: ImageShape,
     pub state_dim: usize,
     /// Every action value lies in [-1, 1]; the environment scales it to its own units.
@@ -33,7 +37,7 @@ pub struct Spec {
     pub locates_gripper: bool,
 }
 
-/// The actions that are safe in one state: a box inside [-1, 1].
+/// A box of actions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
     pub low: Vec<f32>,
@@ -63,6 +67,7 @@ pub struct Observation {
     /// Where the fingertips are in the image, measured like a [`Marker`]. A robot with a calibrated
     /// camera knows this from its joints.
     pub gripper: Option<[f32; 2]>,
+    /// The actions that are safe now.
     pub bounds: Bounds,
 }
 

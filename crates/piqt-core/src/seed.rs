@@ -19,6 +19,12 @@ pub enum Role {
     Evaluation = 4,
     /// Indexed by part of an episode: the scene, the explorer's noise.
     Simulation = 5,
+    /// Indexed by episode: those that settle an outside environment's scales.
+    Survey = 6,
+    /// Indexed by pass over a dataset.
+    Reading = 7,
+    /// Indexed by request: the search of a policy that someone else drives.
+    Acting = 8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

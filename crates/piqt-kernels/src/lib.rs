@@ -15,7 +15,7 @@ pub use cem::{Choice, Head, Search};
 pub use cpu::{instruction_set, multiply_add_burst};
 pub use layers::{Input, Kernels, Layer, Parameters, Pixels, moments};
 pub use noise::Noise;
-pub use op::{Conv, Map, Op};
+pub use op::{Conv, Map, Op, SOFT_ARGMAX_SHARPNESS, coordinate};
 
 /// Whether tensors on `device` live in host memory and run on the SIMD kernels.
 pub fn is_cpu(device: &Device) -> bool {

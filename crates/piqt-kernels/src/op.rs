@@ -58,7 +58,7 @@ pub const SOFT_ARGMAX_SHARPNESS: f32 = 4.0;
 pub const SOFT_ARGMAX_SPAN: f32 = 3.0;
 
 /// The soft-argmax coordinate of cell `index` along an axis of `size` cells.
-pub(crate) fn coordinate(index: usize, size: usize) -> f32 {
+pub fn coordinate(index: usize, size: usize) -> f32 {
     SOFT_ARGMAX_SPAN * (2.0 * index as f32 - (size - 1) as f32) / (size - 1).max(1) as f32
 }
 

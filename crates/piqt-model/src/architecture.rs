@@ -43,8 +43,10 @@ pub struct Architecture {
     pub config: ModelConfig,
     pub spec: Spec,
     pub preprocessor: Preprocessor,
-    /// The image tower, then any context tower and any close-up tower.
+    /// Any image tower, then any context tower and any close-up tower.
     pub towers: Vec<Plan>,
+    /// As configured, or always if there is no image.
+    pub state_in_neck: bool,
     /// Present if a sentence tells the task.
     pub language: Option<Language>,
     pub neck: Plan,
@@ -58,6 +60,7 @@ pub struct Architecture {
 
 impl Architecture {
     pub fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
+        in_range("model.frames", config.frames, 1..=16)?;
         in_range("model.marker_size", config.marker_size, 0.001..=1.0)?;
         in_range("model.closeup_size", config.closeup_size, 0.0..=1.0)?;
         in_range("model.ceb_dim", config.ceb_dim, 2..=1024)?;
@@ -66,8 +69,10 @@ impl Architecture {
         in_range("the environment's action size", spec.action_dim, 1..=64)?;
         in_range("the length of model.closeups", config.closeups.len(), 0..=2)?;
         let preprocessor = Preprocessor::new(config, spec)?;
-        let mut towers = vec![Plan::new("image_tower", preprocessor.image(), &config.image_tower)?];
-        let mut joined = towers[0].output;
+        let image = preprocessor.image().map(|input| Plan::new("image_tower", input, &config.image_tower));
+        let mut towers = Vec::from_iter(image.transpose()?);
+        let mut joined = towers.first().map_or(Map::vector(0), |tower| tower.output);
+        let state_in_neck = config.state_in_neck || towers.is_empty();
         for (key, input, layers) in [
             ("context_tower", preprocessor.context(), &config.context_tower),
             ("closeup_tower", preprocessor.closeup(), &config.closeup_tower),
@@ -89,7 +94,8 @@ impl Architecture {
             .transpose()?;
         let gate = preprocessor.gated.then_some(config.sentence_gate);
         let vectors = preprocessor.marker_values()
-            + if config.state_in_neck { spec.state_dim } else { 0 }
+            + preprocessor.past_values()
+            + if state_in_neck { spec.state_dim } else { 0 }
             + gate.and(sentence.as_ref()).map_or(0, |tower| tower.output.channels);
         let neck = Plan::new("neck", Map { channels: joined.channels + vectors, ..joined }, &config.neck)?;
         let head = Plan::new("head", neck.output, &config.head)?;
@@ -126,6 +132,7 @@ impl Architecture {
             spec: spec.clone(),
             preprocessor,
             towers,
+            state_in_neck,
             neck,
             head,
         };

@@ -56,6 +56,8 @@ pub struct LayerConfig {
 pub struct ModelConfig {
     /// The height and width that the network sees of each frame; all of it if absent.
     pub crop: Option<[usize; 2]>,
+    /// How many of the newest observations it sees: their images as channels, their states in the neck.
+    pub frames: usize,
     pub overlay: Overlay,
     /// A marker's side, as a share of the frame's height.
     pub marker_size: f64,

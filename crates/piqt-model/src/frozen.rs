@@ -6,7 +6,7 @@ use burn::tensor::{Device, Tensor};
 use piqt_kernels::{Head, Kernels};
 
 use crate::architecture::Architecture;
-use crate::network::QNetwork;
+use crate::network::{Layers, QNetwork};
 use crate::stack::Pass;
 use crate::states::States;
 use crate::weights;
@@ -49,6 +49,10 @@ impl Frozen {
 
     pub fn network(&self) -> &QNetwork {
         &self.network
+    }
+
+    pub fn layers(&self) -> Layers {
+        self.network.layers(&self.device())
     }
 
     pub fn encode(&self, states: &States) -> Tensor<4> {

@@ -8,48 +8,64 @@ use rand::{Rng, RngExt};
 use crate::config::{Closeup, ModelConfig, Overlay};
 use crate::states::{HostImages, HostStates, HostTasks};
 
+/// The factor that brings a marker's place, and its offset from the gripper, to about unit size.
+pub const MARKER_UNIT: f32 = 4.0;
+/// The factor on the offset before it is squashed.
+pub const MARKER_SQUASH: f32 = 12.0;
+
 /// A crop's first row and column in its frame.
 type Corner = [usize; 2];
 
 /// One step of an episode, as the network is to see it.
 #[derive(Clone, Copy)]
 pub struct Moment<'a> {
-    pub now: &'a Observation,
+    /// The observations so far, or at least the last `model.frames` of them.
+    pub seen: &'a [Observation],
     pub first: &'a Observation,
     pub context: &'a Context,
     pub corner: Corner,
+}
+
+impl<'a> Moment<'a> {
+    /// The observation this many steps ago, or the oldest.
+    fn ago(&self, steps: usize) -> &'a Observation {
+        &self.seen[self.seen.len().saturating_sub(1 + steps)]
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Preprocessor {
     spec: Spec,
     crop: [usize; 2],
-    overlay: Overlay,
+    frames: usize,
+    pub overlay: Overlay,
     /// Whether a sentence gates the context tower.
-    pub(crate) gated: bool,
+    pub gated: bool,
     /// In pixels.
-    marker_side: f32,
+    pub marker_side: f32,
     /// In pixels.
-    closeup_side: usize,
+    pub closeup_side: usize,
     /// Each close-up, with the index of its marker.
-    closeups: Vec<(Closeup, usize)>,
+    pub closeups: Vec<(Closeup, usize)>,
 }
 
 impl Preprocessor {
     pub(crate) fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
         let ImageShape { height, width, .. } = spec.image;
-        let crop = config.crop.unwrap_or([height, width]);
+        let sighted = spec.image.bytes() > 0;
+        let crop = config.crop.filter(|_| sighted).unwrap_or([height, width]);
         ensure!(
-            (1..=height).contains(&crop[0]) && (1..=width).contains(&crop[1]),
-            "model.crop is {crop:?}, but must fit in env.image, which is [{height}, {width}]"
+            !sighted || (1..=height).contains(&crop[0]) && (1..=width).contains(&crop[1]),
+            "model.crop is {crop:?}, but must fit in the image, which is [{height}, {width}]"
         );
         let count =
             |kind| if kind == Closeup::Gripper { usize::from(spec.locates_gripper) } else { spec.markers };
         Ok(Self {
             spec: spec.clone(),
             crop,
-            overlay: if spec.markers > 0 { config.overlay } else { Overlay::None },
-            gated: spec.embedding_dim > 0 && config.sentence_gate > 0,
+            frames: config.frames,
+            overlay: if sighted && spec.markers > 0 { config.overlay } else { Overlay::None },
+            gated: sighted && spec.embedding_dim > 0 && config.sentence_gate > 0,
             marker_side: config.marker_size as f32 * height as f32,
             closeup_side: (config.closeup_size * height as f64).ceil() as usize,
             closeups: config
@@ -60,9 +76,10 @@ impl Preprocessor {
         })
     }
 
-    /// The image tower's input.
-    pub fn image(&self) -> Map {
-        Map::new([self.crop[0], self.crop[1], self.spec.image.channels])
+    /// The image tower's input, if there is a camera: the frames as channels, oldest first.
+    pub fn image(&self) -> Option<Map> {
+        let map = Map::new([self.crop[0], self.crop[1], self.spec.image.channels * self.frames]);
+        (map.values() > 0).then_some(map)
     }
 
     /// The context tower's input, if there is an overlay or a sentence gates it.
@@ -73,7 +90,7 @@ impl Preprocessor {
             Overlay::Grey => 1,
             Overlay::Planes => self.spec.marker_roles,
         };
-        Some(Map { channels: self.spec.image.channels + planes, ..self.image() })
+        Some(Map { channels: self.spec.image.channels + planes, ..self.image()? })
     }
 
     /// The close-up tower's input, if there is one: the close-ups one under another.
@@ -90,6 +107,11 @@ impl Preprocessor {
         } else {
             0
         }
+    }
+
+    /// How many values hold the states before the present one.
+    pub fn past_values(&self) -> usize {
+        (self.frames - 1) * self.spec.state_dim
     }
 
     fn values_a_marker(&self) -> usize {
@@ -119,19 +141,40 @@ impl Preprocessor {
     }
 
     pub fn states(&self, moments: &[Moment]) -> HostStates {
-        let mut bytes = Vec::with_capacity(moments.len() * self.image().values());
-        let mut state_and_bounds = Vec::new();
-        for Moment { now: Observation { image, state, bounds, .. }, corner, .. } in moments {
-            self.lines(image, *corner).for_each(|line| bytes.extend_from_slice(line));
+        let (mut state_and_bounds, mut past) = (Vec::new(), Vec::new());
+        for moment in moments {
+            let Observation { state, bounds, .. } = moment.ago(0);
             state_and_bounds.extend(state.iter().chain(&bounds.low).chain(&bounds.high));
+            past.extend((1..self.frames).rev().flat_map(|steps| &moment.ago(steps).state));
         }
-        let images = HostImages { bytes: bytes.into(), map: self.image() };
         HostStates {
-            images,
+            images: self.images(moments),
             closeups: self.closeups(moments),
             markers: self.markers(moments),
+            past,
             state_and_bounds,
         }
+    }
+
+    fn images(&self, moments: &[Moment]) -> Option<HostImages> {
+        let (map, colours) = (self.image()?, self.spec.image.channels);
+        let mut bytes = Vec::with_capacity(moments.len() * map.values());
+        for moment in moments {
+            if self.frames == 1 {
+                self.lines(&moment.ago(0).image, moment.corner)
+                    .for_each(|line| bytes.extend_from_slice(line));
+                continue;
+            }
+            let start = bytes.len();
+            bytes.resize(start + map.values(), 0);
+            for (index, steps) in (0..self.frames).rev().enumerate() {
+                let rows = bytes[start..].chunks_exact_mut(map.width * map.channels);
+                for (line, out) in self.lines(&moment.ago(steps).image, moment.corner).zip(rows) {
+                    spread(line, colours, &mut out[index * colours..], map.channels);
+                }
+            }
+        }
+        Some(HostImages { bytes: bytes.into(), map })
     }
 
     pub fn tasks(&self, moments: &[Moment]) -> HostTasks {
@@ -147,17 +190,11 @@ impl Preprocessor {
     fn markers(&self, moments: &[Moment]) -> Vec<f32> {
         let (width, each) = (self.marker_values(), self.values_a_marker());
         let mut rows = vec![0.0; moments.len() * width];
-        for (Moment { now, context, .. }, row) in moments.iter().zip(rows.chunks_exact_mut(width.max(1))) {
-            for (index, &Marker { role, x, y }) in context.markers.iter().enumerate() {
-                let [dx, dy] = now.gripper.map_or([0.0; 2], |[left, top]| [x - left, y - top]);
-                let values = [
-                    4.0 * x - 2.0,
-                    4.0 * y - 2.0,
-                    4.0 * dx,
-                    4.0 * dy,
-                    (12.0 * dx).tanh(),
-                    (12.0 * dy).tanh(),
-                ];
+        for (moment, row) in moments.iter().zip(rows.chunks_exact_mut(width.max(1))) {
+            for (index, &Marker { role, x, y }) in moment.context.markers.iter().enumerate() {
+                let [dx, dy] = moment.ago(0).gripper.map_or([0.0; 2], |[left, top]| [x - left, y - top]);
+                let [x, y, right, down] = [x - 0.5, y - 0.5, dx, dy].map(|share| MARKER_UNIT * share);
+                let values = [x, y, right, down, (MARKER_SQUASH * dx).tanh(), (MARKER_SQUASH * dy).tanh()];
                 row[index * each..][..each].copy_from_slice(&values[..each]);
                 row[self.spec.markers * each + role] = 1.0;
             }
@@ -183,7 +220,7 @@ impl Preprocessor {
             let marker = moment.context.markers.get(marker).map(|marker| [marker.x, marker.y]);
             let (frame, Some([x, y])) = (match kind {
                 Closeup::Markers => (moment.first, marker),
-                Closeup::Gripper => (moment.now, moment.now.gripper),
+                Closeup::Gripper => (moment.ago(0), moment.ago(0).gripper),
             }) else {
                 continue;
             };
@@ -228,7 +265,7 @@ impl Preprocessor {
     }
 }
 
-/// Copies pixels of `narrow` channels to the front of zeroed pixels of `wide` channels.
+/// Copies pixels of `narrow` channels to the zeroed front of pixels of `wide` channels.
 fn spread(line: &[u8], narrow: usize, out: &mut [u8], wide: usize) {
     if narrow == wide {
         return out.copy_from_slice(line);
@@ -239,12 +276,11 @@ fn spread(line: &[u8], narrow: usize, out: &mut [u8], wide: usize) {
         done = line.len() / 3 - 1;
         for (pixel, out) in line.windows(4).step_by(3).zip(out.chunks_exact_mut(wide)) {
             let word = u32::from_le_bytes([pixel[0], pixel[1], pixel[2], pixel[3]]) & 0x00ff_ffff;
-            out[..4].copy_from_slice(&word.to_le_bytes());
+            let old = u32::from_le_bytes([out[0], out[1], out[2], out[3]]);
+            out[..4].copy_from_slice(&(old | word).to_le_bytes());
         }
     }
-    for (pixel, out) in
-        line[done * narrow..].chunks_exact(narrow).zip(out[done * wide..].chunks_exact_mut(wide))
-    {
+    for (pixel, out) in line[done * narrow..].chunks_exact(narrow).zip(out[done * wide..].chunks_mut(wide)) {
         out[..narrow].copy_from_slice(pixel);
     }
 }

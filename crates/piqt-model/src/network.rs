@@ -3,7 +3,7 @@
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 use piqt_core::Stream;
-use piqt_kernels::{Head, Input, Map};
+use piqt_kernels::{Head, Input, Layer, Map};
 
 use crate::architecture::{Architecture, Plan};
 use crate::stack::{Pass, Stack};
@@ -31,6 +31,18 @@ pub struct QNetwork {
     action_dim: usize,
 }
 
+/// What an inference pass runs, part by part, for a runtime that is not Burn.
+pub struct Layers {
+    /// Each tower's layers before the sentence's gates, and after.
+    pub towers: Vec<[Vec<Layer>; 2]>,
+    /// The sentence's tower, and its outlet.
+    pub language: Option<[Vec<Layer>; 2]>,
+    pub neck: Vec<Layer>,
+    pub action: Vec<Layer>,
+    /// From the merge to the logit.
+    pub head: Vec<Layer>,
+}
+
 impl QNetwork {
     /// Weights come from `rng`, or without one are zero, to be overwritten.
     pub fn new(architecture: &Architecture, mut rng: Option<&mut Stream>, device: &Device) -> Self {
@@ -46,8 +58,12 @@ impl QNetwork {
             head: stack(&architecture.head),
             q: stack(&architecture.q),
             merge: architecture.neck.output,
-            sentence_gate: architecture.config.sentence_gate,
-            state_in_neck: architecture.config.state_in_neck,
+            sentence_gate: if architecture.preprocessor.gated {
+                architecture.config.sentence_gate
+            } else {
+                0
+            },
+            state_in_neck: architecture.state_in_neck,
             state_dim: architecture.spec.state_dim,
             action_dim: architecture.spec.action_dim,
         }
@@ -58,7 +74,7 @@ impl QNetwork {
         assert_eq!(states.images.len(), self.towers.len());
         let maps = |rows: &Tensor<2>| rows.clone().unsqueeze_dims::<4>(&[1, 2]);
         let mut vectors = Vec::from_iter(
-            states.markers.iter().chain(self.state_in_neck.then_some(&states.state)).map(maps),
+            states.vectors.iter().chain(self.state_in_neck.then_some(&states.state)).map(maps),
         );
         let (mut gates, mut added) = (None, None);
         if let Some((Language { tower, outlet }, embeddings)) =
@@ -79,7 +95,7 @@ impl QNetwork {
             None => tower.forward(Input::Pixels(pixels), pass),
         };
         let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).enumerate().map(tower).collect();
-        let [batch, height, width, _] = outputs[0].dims();
+        let [batch, height, width, _] = outputs.first().unwrap_or_else(|| &vectors[0]).dims();
         outputs.extend(
             vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])),
         );
@@ -128,10 +144,33 @@ impl QNetwork {
         self.logits(representations, pass).reshape([batch, count])
     }
 
+    pub(crate) fn layers(&self, device: &Device) -> Layers {
+        let halves = |tower: &Stack| tower.split_layers(self.sentence_gate, device);
+        Layers {
+            towers: self.towers.iter().map(halves).collect(),
+            language: self
+                .language
+                .as_ref()
+                .map(|language| [&language.tower, &language.outlet].map(|stack| stack.layers(device))),
+            neck: self.neck.layers(device),
+            action: self.action.layers(device),
+            head: self.head_layers(device),
+        }
+    }
+
+    fn head_layers(&self, device: &Device) -> Vec<Layer> {
+        [self.head.layers(device), self.q.layers(device)].concat()
+    }
+
     /// What `score` does in an inference pass, packed for the fused search.
     pub(crate) fn pack_head(&self, device: &Device) -> Head {
-        let head = [self.head.layers(device), self.q.layers(device)].concat();
-        Head::new(self.merge, self.state_dim, self.action_dim, self.action.layers(device), head)
+        Head::new(
+            self.merge,
+            self.state_dim,
+            self.action_dim,
+            self.action.layers(device),
+            self.head_layers(device),
+        )
     }
 }
 

@@ -203,6 +203,11 @@ impl Stack {
     pub(crate) fn layers(&self, device: &Device) -> Vec<Layer> {
         layers(&self.blocks, device)
     }
+
+    /// The same, in two parts: the first `blocks` as configured, and the rest.
+    pub(crate) fn split_layers(&self, blocks: usize, device: &Device) -> [Vec<Layer>; 2] {
+        <[_; 2]>::from(self.blocks.split_at(blocks.min(self.blocks.len()))).map(|part| layers(part, device))
+    }
 }
 
 fn layers(blocks: &[Block], device: &Device) -> Vec<Layer> {

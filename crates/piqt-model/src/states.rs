@@ -23,10 +23,12 @@ pub struct HostTasks {
 /// What changes from step to step.
 #[derive(Clone)]
 pub struct HostStates {
-    pub images: HostImages,
+    pub images: Option<HostImages>,
     pub closeups: Option<HostImages>,
     /// A row each, unless an overlay shows them.
     pub markers: Vec<f32>,
+    /// A row each, if frames are stacked: the earlier states.
+    pub past: Vec<f32>,
     /// A row each: the state, the lowest safe action and the highest.
     pub state_and_bounds: Vec<f32>,
 }
@@ -42,7 +44,8 @@ pub struct Tasks {
 pub struct States {
     /// One batch for each tower that reads pixels.
     pub images: Vec<Pixels>,
-    pub markers: Option<Tensor<2>>,
+    /// What joins the towers' outputs: any markers, then any earlier states.
+    pub vectors: Vec<Tensor<2>>,
     pub embeddings: Option<Tensor<2>>,
     /// `[batch, state_dim]`
     pub state: Tensor<2>,
@@ -68,14 +71,17 @@ impl HostTasks {
 impl HostStates {
     pub fn upload(self, tasks: &Tasks, spec: &Spec, device: &Device) -> States {
         let state_and_bounds = matrix(self.state_and_bounds, spec.state_dim + 2 * spec.action_dim, device);
+        let rows = state_and_bounds.dims()[0];
         let closeups = self.closeups.map(|images| images.upload(device));
         States {
-            images: [self.images.upload(device)]
-                .into_iter()
+            images: (self.images.map(|images| images.upload(device)).into_iter())
                 .chain(tasks.overlays.clone())
                 .chain(closeups)
                 .collect(),
-            markers: unless_empty(self.markers, state_and_bounds.dims()[0], device),
+            vectors: [self.markers, self.past]
+                .into_iter()
+                .filter_map(|values| unless_empty(values, rows, device))
+                .collect(),
             embeddings: tasks.embeddings.clone(),
             state: state_and_bounds.clone().narrow(1, 0, spec.state_dim),
             state_and_bounds,

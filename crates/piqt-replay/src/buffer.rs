@@ -16,8 +16,16 @@ pub struct Transition<'a> {
 
 pub struct Sample<'a> {
     pub transitions: Vec<Transition<'a>>,
-    /// This many, at the front, were drawn from the explorer's successes alone.
+    /// This many, at the front, were drawn from examples alone.
     pub successes: usize,
+}
+
+impl Sample<'_> {
+    /// Both samples as one, with the examples of both at its front.
+    pub fn join(mut self, other: Self) -> Self {
+        self.transitions.splice(self.successes..self.successes, other.transitions);
+        Self { successes: self.successes + other.successes, ..self }
+    }
 }
 
 /// Episodes in order, each with the running count of steps at its end.
@@ -77,6 +85,8 @@ pub struct Replay {
     episodes: VecDeque<Arc<Episode>>,
     all: Pools,
     successes: Pools,
+    /// Whether the policy's own successes are examples too. Set it before the first episode.
+    pub own_examples: bool,
 }
 
 impl Replay {
@@ -89,7 +99,14 @@ impl Replay {
             episodes: VecDeque::new(),
             all: Pools::default(),
             successes: Pools::default(),
+            own_examples: false,
         }
+    }
+
+    /// Whether an episode is worth imitating. As a rule the policy's own successes are not: a policy
+    /// that copies itself keeps each bad habit that it picks up, and decays.
+    fn is_example(&self, episode: &Episode) -> bool {
+        episode.success && (episode.scripted || self.own_examples)
     }
 
     /// Adds an episode, and drops the oldest ones until the rest fit. The newest always stays.
@@ -97,14 +114,14 @@ impl Replay {
         assert!(episode.steps() > 0);
         let episode = Arc::new(episode);
         self.bytes += episode.bytes();
-        if episode.is_example() {
+        if self.is_example(&episode) {
             self.successes.push(&episode);
         }
         self.all.push(&episode);
         self.episodes.push_back(episode);
         while self.bytes > self.budget && self.episodes.len() > 1 {
             let oldest = self.episodes.pop_front().expect("there are two or more");
-            if oldest.is_example() {
+            if self.is_example(&oldest) {
                 self.successes.drop_oldest(&oldest.skill);
             }
             self.all.drop_oldest(&oldest.skill);
@@ -113,8 +130,8 @@ impl Replay {
         }
     }
 
-    /// Draws `count` transitions with replacement: `success_share` of them from the explorer's
-    /// successes if there are any, and the rest from all. Skills have equal shares of both.
+    /// Draws `count` transitions with replacement: `success_share` of them from
+    /// examples if there are any, and the rest from all. Skills have equal shares of both.
     pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_> {
         let mut transitions = Vec::with_capacity(count);
         self.successes.draw((count as f64 * success_share).round() as usize, rng, &mut transitions);

@@ -28,4 +28,5 @@ mod view;
 pub use config::{Control, Marked, SimConfig};
 pub use experiment::Experiment;
 pub use load::{EXPERIMENTS, is_file};
+pub use motion::STEPS_A_SECOND;
 pub use sim::Sim;

@@ -134,15 +134,17 @@ impl Env for Sim {
             (episode.steps >= self.config.max_steps.unwrap_or(brief.max_steps)).then_some(Ending::Truncated)
         };
         episode.ended = ending.is_some();
-        Ok(Step { observation: episode.observe(robot), reward: f32::from(success), success, ending })
+        let reward = f32::from(success);
+        Ok(Step { observation: episode.observe(robot), reward, score: reward, success, ending })
     }
 
-    fn scripted_action(&mut self) -> Option<Vec<f32>> {
-        let (episode, robot) = (self.episode.as_mut()?, &self.experiment.robot);
+    fn scripted_action(&mut self) -> Result<Option<Vec<f32>>> {
+        let (episode, robot) =
+            (self.episode.as_mut().context("no episode has begun")?, &self.experiment.robot);
         let mut action =
             episode.explorer.act(&self.experiment.briefs[episode.task].goal, &episode.scene, robot);
         episode.bounds(robot).clip(&mut action);
-        Some(action.to_vec())
+        Ok(Some(action.to_vec()))
     }
 }
 

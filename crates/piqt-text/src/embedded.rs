@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
-use piqt_core::{Context, Env, Observation, Spec, Step, Task};
-
-use crate::sentences::{EMBEDDING_DIM, Sentences};
+use anyhow::Result;
+use piqt_core::outside::Embed;
+use piqt_core::{Context, EMBEDDING_DIM, Env, Observation, Spec, Step, Task};
 
 pub struct Embedded<E> {
     env: E,
     spec: Spec,
-    sentences: Arc<Sentences>,
+    embed: Arc<Embed>,
     said: Option<String>,
 }
 
 impl<E: Env> Embedded<E> {
     /// The policy hears `said`, if there is one, in place of each episode's own sentence.
-    pub fn new(env: E, sentences: Arc<Sentences>, said: Option<String>) -> Self {
-        Self { spec: Spec { embedding_dim: EMBEDDING_DIM, ..env.spec().clone() }, env, sentences, said }
+    pub fn new(env: E, embed: Arc<Embed>, said: Option<String>) -> Self {
+        Self { spec: Spec { embedding_dim: EMBEDDING_DIM, ..env.spec().clone() }, env, embed, said }
     }
 }
 
@@ -33,16 +32,14 @@ impl<E: Env> Env for Embedded<E> {
     fn reset(&mut self, task: usize, seed: u64) -> Result<(Context, Observation)> {
         let (context, observation) = self.env.reset(task, seed)?;
         let sentence = self.said.clone().unwrap_or(context.sentence);
-        let embedding =
-            self.sentences.get(&sentence).with_context(|| format!("`{sentence}` has no embedding"))?;
-        Ok((Context { embedding: embedding.to_vec(), sentence, ..context }, observation))
+        Ok((Context { embedding: (self.embed)(&sentence)?, sentence, ..context }, observation))
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
         self.env.step(action)
     }
 
-    fn scripted_action(&mut self) -> Option<Vec<f32>> {
+    fn scripted_action(&mut self) -> Result<Option<Vec<f32>>> {
         self.env.scripted_action()
     }
 }

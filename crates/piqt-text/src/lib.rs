@@ -9,4 +9,4 @@ mod transformer;
 
 pub use embedded::Embedded;
 pub use encoder::Encoder;
-pub use sentences::{EMBEDDING_DIM, Sentences};
+pub use sentences::Sentences;

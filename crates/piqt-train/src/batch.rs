@@ -20,7 +20,7 @@ pub struct Batch {
     pub continues: Vec<f32>,
     /// The discounted reward that each episode went on to collect.
     pub returns: Vec<f32>,
-    /// This many rows, at the front, are from the explorer's successes.
+    /// This many rows, at the front, are from examples: successes that are worth imitating.
     pub examples: usize,
     /// For each of those: the action taken, then its rivals.
     pub ranked: Vec<f32>,
@@ -35,7 +35,7 @@ impl Batch {
             sample.transitions.iter().map(|t| (t.episode, t.step, preprocessor.random_corner(rng))).collect();
         let [current, next] = [0, 1].map(|ahead| {
             Vec::from_iter(rows.iter().map(|&(e, step, corner)| Moment {
-                now: &e.observations[step + ahead],
+                seen: &e.observations[..=step + ahead],
                 first: &e.observations[0],
                 context: &e.context,
                 corner,

@@ -10,16 +10,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Tensor;
-use piqt_core::Spec;
+use piqt_core::{Spec, UNFINISHED, write_atomically};
 use piqt_model::{ModelConfig, matrix, weights};
-use piqt_replay::{Limiter, Replay, read_episodes, write_episodes};
+use piqt_replay::{Limiter, read_episodes, write_episodes};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{UNFINISHED, write_atomically};
+use crate::feed::Cursor;
 use crate::tensor_file::{self, Format};
 use crate::to_host;
-use crate::trainer::{Counters, Trainer};
+use crate::trainer::{Counters, Trainer, empty_replay};
 
 const FORMAT: Format = Format { name: "piqt-checkpoint", version: 1 };
 const STATE: &str = "state.safetensors";
@@ -37,6 +37,7 @@ struct Info {
     replay: Range<u64>,
     /// The numbers in each episode file. The first may start before `replay` does.
     files: Vec<Range<u64>>,
+    dataset: Option<Cursor>,
 }
 
 fn file_name(numbers: &Range<u64>) -> String {
@@ -96,7 +97,9 @@ impl Trainer {
         })?;
 
         let (spec, model) = (self.architecture.spec.clone(), self.config.model.clone());
-        let info = Info { counters: self.counters, limiter: self.limiter, spec, model, replay, files };
+        let dataset = self.feed.as_ref().map(|feed| feed.cursor);
+        let info =
+            Info { counters: self.counters, limiter: self.limiter, spec, model, replay, files, dataset };
         let tensors = tensors.iter().map(|(name, values)| (name.clone(), vec![values.len()], &values[..]));
         tensor_file::write(&folder.join(STATE), FORMAT, &info, tensors.collect())?;
         self.saved = info.files;
@@ -117,7 +120,10 @@ impl Trainer {
         let path = folder.join(STATE);
         let info =
             self.restore_state(&path).with_context(|| format!("cannot resume from {}", path.display()))?;
-        self.replay = Replay::new(self.config.replay.memory_mb << 20, info.replay.start);
+        self.replay = empty_replay(&self.config, info.replay.start);
+        if let Some((feed, cursor)) = self.feed.as_mut().zip(info.dataset) {
+            feed.restore(cursor)?;
+        }
         for files in info.files.chunks(rayon::current_num_threads()) {
             let read = |numbers: &Range<u64>| {
                 let path = folder.join(file_name(numbers));
@@ -146,8 +152,10 @@ impl Trainer {
     fn restore_state(&mut self, path: &Path) -> Result<Info> {
         let (info, mut stored) = tensor_file::read::<Info>(path, FORMAT)?;
         ensure!(
-            info.spec == self.architecture.spec && info.model == self.config.model,
-            "it was saved with other [model] or [env] settings than the run's config.toml now has; undo that edit"
+            info.spec == self.architecture.spec
+                && info.model == self.config.model
+                && info.dataset.is_some() == self.feed.is_some(),
+            "it was saved with other dataset, [model] or [env] settings than the run's config.toml now has; undo that edit"
         );
         let load = |(name, like): (String, Tensor<1>)| {
             Ok(matrix(stored.take(&name, like.dims()[0])?, 1, &like.device()).flatten(0, 1))

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub version: u32,
-    pub experiment: String,
+    /// Where episodes are played: in at most one of these two.
+    pub experiment: Option<String>,
+    pub gym: Option<String>,
+    pub dataset: Option<String>,
     pub preset: String,
     pub seed: u64,
     /// The environment's own settings, which training only stores.
@@ -24,6 +27,7 @@ pub struct Config {
     pub foresight: ForesightConfig,
     pub learner: LearnerConfig,
     pub replay: ReplayConfig,
+    pub data: DataConfig,
     pub collect: CollectConfig,
     pub run: RunConfig,
 }
@@ -101,8 +105,23 @@ pub struct LearnerConfig {
 #[serde(deny_unknown_fields)]
 pub struct ReplayConfig {
     pub memory_mb: usize,
-    /// The share of each batch that is drawn from the explorer's successes alone.
+    /// The share of each batch that is drawn from examples alone: the explorer's and the dataset's successes.
     pub success_share: f64,
+    /// Whether the policy's own successes are examples too.
+    pub own_examples: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataConfig {
+    /// Whether each of the dataset's episodes ends in success, whatever its rewards say.
+    pub demonstrations: bool,
+    /// The dataset's share of each batch, if episodes are collected too.
+    pub share: f64,
+    /// The most of it to hold. A larger dataset streams.
+    pub memory_mb: usize,
+    /// Steps that stream in for each gradient step.
+    pub ratio: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,7 +211,10 @@ impl Config {
             learner.weight_decay in 0.0..=1.0,
             replay.memory_mb in 1..=1 << 24,
             replay.success_share in 0.0..=1.0,
-            collect.scripted_episodes in 1..=100_000_000,
+            data.share in 0.0..=1.0,
+            data.memory_mb in 1..=1 << 24,
+            data.ratio in 0.0..=10_000.0,
+            collect.scripted_episodes in u64::from(self.dataset.is_none())..=100_000_000,
             collect.scripted_share in 0.0..=1.0,
             collect.ratio in 0.0..=10_000.0,
             collect.round_steps in 1..=100_000,

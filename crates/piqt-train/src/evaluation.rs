@@ -15,6 +15,8 @@ pub struct Evaluation {
     pub ci95: [f64; 2],
     pub episodes: usize,
     pub mean_steps: f64,
+    /// In the environment's own units.
+    pub mean_return: f64,
     /// Episodes in which the simulation broke down. They count as failures.
     pub diverged: usize,
     pub by_skill: BTreeMap<String, f64>,
@@ -34,7 +36,7 @@ pub fn evaluate(
     let sampler = TaskSampler::new(&tasks, split)?;
     let outcomes = play_many(make_env, behaviour, 0..episodes as u64, stop, |worker, index| {
         let episode = worker.play(&sampler, &mut seed.stream(Role::Evaluation, index))?;
-        Ok((&tasks[episode.task], episode.success, episode.steps(), episode.ending))
+        Ok((&tasks[episode.task], episode.success, episode.steps(), episode.ending, worker.score))
     })?;
     if outcomes.len() < episodes {
         return Ok(None);
@@ -53,6 +55,7 @@ pub fn evaluate(
         ci95: wilson(success, episodes as f64),
         episodes,
         mean_steps: outcomes.iter().map(|outcome| outcome.2).sum::<usize>() as f64 / episodes as f64,
+        mean_return: outcomes.iter().map(|outcome| outcome.4).sum::<f64>() / episodes as f64,
         diverged: outcomes.iter().filter(|outcome| outcome.3 == Ending::Diverged).count(),
         by_skill: rates(|task| &task.skill),
         by_task: rates(|task| &task.instruction),

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use burn::tensor::Device;
 use piqt_algo::{Cem, VARIANCE_FLOOR};
-use piqt_core::{Context, Observation, Spec};
+use piqt_core::outside::Interface;
+use piqt_core::{Context, Observation};
 use piqt_kernels::{Noise, Search};
 use piqt_model::{Architecture, Frozen, ModelConfig, Moment, QNetwork, Tasks, matrix, weights};
 use serde::{Deserialize, Serialize};
@@ -25,9 +26,10 @@ pub fn fused(cem: Cem) -> Search {
 /// What a policy file says of itself: enough to act, and to rebuild its environment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PolicyInfo {
-    pub experiment: String,
+    pub experiment: Option<String>,
+    pub gym: Option<String>,
     pub env: serde_json::Value,
-    pub spec: Spec,
+    pub interface: Interface,
     pub model: ModelConfig,
     pub cem: Cem,
     /// The gradient steps behind it.
@@ -42,13 +44,13 @@ pub struct Snapshot {
 }
 
 impl PolicyInfo {
-    pub(crate) fn new(config: &Config, spec: &Spec, step: u64) -> Self {
-        let Config { experiment, env, model, cem, .. } = config.clone();
-        Self { experiment, env, spec: spec.clone(), model, cem, step }
+    pub(crate) fn new(config: &Config, interface: &Interface, step: u64) -> Self {
+        let Config { experiment, gym, env, model, cem, .. } = config.clone();
+        Self { experiment, gym, env, interface: interface.clone(), model, cem, step }
     }
 
     pub fn architecture(&self) -> Result<Architecture> {
-        Architecture::new(&self.model, &self.spec)
+        Architecture::new(&self.model, &self.interface.spec)
     }
 
     /// Whether one decision is over sooner than a round trip to a GPU would be.
@@ -62,6 +64,12 @@ impl PolicyInfo {
 }
 
 impl Snapshot {
+    pub fn network(&self, device: &Device) -> Result<(Architecture, Frozen)> {
+        let architecture = self.info.architecture()?;
+        let network = Frozen::new(&architecture, matrix(self.weights.clone(), 1, device).flatten(0, 1));
+        Ok((architecture, network))
+    }
+
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut rest = &self.weights[..];
         let tensors = self.info.layout()?.into_iter().map(|entry| {
@@ -75,6 +83,7 @@ impl Snapshot {
         let load = || {
             let (info, mut tensors) = tensor_file::read::<PolicyInfo>(path, FORMAT)?;
             validate_cem("cem", &info.cem)?;
+            info.interface.validate()?;
             let mut weights = Vec::new();
             for entry in info.layout()? {
                 weights.extend(tensors.take(&entry.name, entry.values())?);
@@ -102,29 +111,27 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(snapshot: &Snapshot, device: &Device) -> Result<Self> {
-        let architecture = snapshot.info.architecture()?;
-        let network = Frozen::new(&architecture, matrix(snapshot.weights.clone(), 1, device).flatten(0, 1));
+        let (architecture, network) = snapshot.network(device)?;
         Ok(Self { architecture, network, search: fused(snapshot.info.cem), start: None })
     }
 
     /// Starts an episode.
     pub fn reset(&mut self, context: &Context, first: &Observation) {
         let preprocessor = &self.architecture.preprocessor;
-        let tasks =
-            preprocessor.tasks(&[Moment { now: first, first, context, corner: preprocessor.centre() }]);
-        self.start = Some((context.clone(), first.clone(), tasks.upload(1, &self.network.device())));
-    }
-
-    /// `seed` decides the candidates that the search draws.
-    pub fn act(&self, observation: &Observation, seed: u64) -> Result<Decision> {
-        let Architecture { preprocessor, spec, .. } = &self.architecture;
-        let (context, first, tasks) = self.start.as_ref().context("reset the policy before it acts")?;
-        let states = preprocessor.states(&[Moment {
-            now: observation,
+        let tasks = preprocessor.tasks(&[Moment {
+            seen: std::slice::from_ref(first),
             first,
             context,
             corner: preprocessor.centre(),
         }]);
+        self.start = Some((context.clone(), first.clone(), tasks.upload(1, &self.network.device())));
+    }
+
+    /// Acts on the last of the observations `seen`. `seed` decides the candidates that the search draws.
+    pub fn act(&self, seen: &[Observation], seed: u64) -> Result<Decision> {
+        let Architecture { preprocessor, spec, .. } = &self.architecture;
+        let (context, first, tasks) = self.start.as_ref().context("reset the policy before it acts")?;
+        let states = preprocessor.states(&[Moment { seen, first, context, corner: preprocessor.centre() }]);
         let states = states.upload(tasks, spec, &self.network.device());
         let features = self.network.encode(&states);
         let best =

@@ -38,13 +38,15 @@ impl<'a> Behaviour<'a> {
 
 /// An environment and whoever acts in it, owned by one thread.
 pub struct Worker<'a> {
-    env: Box<dyn Env>,
+    pub env: Box<dyn Env>,
     behaviour: Behaviour<'a>,
     policy: Option<Policy>,
     /// Q of each action that the policy chose in the last episode.
     pub values: Vec<f32>,
     /// The seed of the last episode's scene.
     pub scene: u64,
+    /// The last episode's return, in the environment's own units.
+    pub score: f64,
 }
 
 impl<'a> Worker<'a> {
@@ -53,7 +55,7 @@ impl<'a> Worker<'a> {
             Behaviour::Learned { snapshot, device, .. } => Some(Policy::new(snapshot, device)?),
             _ => None,
         };
-        Ok(Self { env: make_env()?, behaviour, policy, values: Vec::new(), scene: 0 })
+        Ok(Self { env: make_env()?, behaviour, policy, values: Vec::new(), scene: 0, score: 0.0 })
     }
 
     /// Plays one episode, which `rng` alone decides.
@@ -61,6 +63,7 @@ impl<'a> Worker<'a> {
         let task = tasks.draw(rng);
         self.scene = rng.next_u64();
         self.values.clear();
+        self.score = 0.0;
         let (context, first) = self.env.reset(task, self.scene)?;
         if let Some(policy) = &mut self.policy {
             policy.reset(&context, &first);
@@ -74,12 +77,11 @@ impl<'a> Worker<'a> {
         let level = rng.random::<f64>();
         let (mut observations, mut actions, mut rewards) = (vec![first], Vec::new(), Vec::new());
         loop {
-            let observation = &observations[actions.len()];
-            let bounds = &observation.bounds;
+            let bounds = &observations[actions.len()].bounds;
             let chosen = match (behaviour, &self.policy) {
-                (Behaviour::Scripted, _) => self.env.scripted_action(),
+                (Behaviour::Scripted, _) => self.env.scripted_action()?,
                 (Behaviour::Learned { epsilon, noise, .. }, Some(policy)) if !rng.random_bool(epsilon) => {
-                    let mut decision = policy.act(observation, rng.next_u64())?;
+                    let mut decision = policy.act(&observations, rng.next_u64())?;
                     perturb(&mut decision.action, (level * noise) as f32, bounds, rng);
                     self.values.push(decision.value);
                     Some(decision.action)
@@ -93,6 +95,7 @@ impl<'a> Worker<'a> {
             observations.push(step.observation);
             actions.push(action);
             rewards.push(step.reward);
+            self.score += f64::from(step.score);
             if let Some(ending) = step.ending {
                 return Ok(Episode {
                     task,
@@ -112,7 +115,7 @@ impl<'a> Worker<'a> {
 
 /// Calls `play` for each of `indices` on every free thread, and returns the results in order.
 /// Once `stop` says so no more are begun, and the results are those of the first indices.
-pub(crate) fn play_many<T: Send>(
+pub fn play_many<T: Send>(
     make_env: &EnvFactory,
     behaviour: Behaviour,
     indices: Range<u64>,
@@ -132,12 +135,18 @@ pub(crate) fn play_many<T: Send>(
                 Some(worker) => worker,
                 None => worker.insert(Worker::new(make_env, behaviour)?),
             };
-            results.push((index, play(worker, index)?));
+            // An error ends the others' work too.
+            results.push((
+                index,
+                play(worker, index).inspect_err(|_| next.store(indices.end, Ordering::Relaxed))?,
+            ));
         }
         Ok(results)
     };
-    let results: Vec<Vec<_>> =
-        (0..rayon::current_num_threads()).into_par_iter().map(work).collect::<Result<_>>()?;
+    let results: Vec<Vec<_>> = (0..rayon::current_num_threads().min(make_env()?.copies()))
+        .into_par_iter()
+        .map(work)
+        .collect::<Result<_>>()?;
     let mut results: Vec<_> = results.into_iter().flatten().collect();
     results.sort_by_key(|(index, _)| *index);
     Ok(results.into_iter().map(|(_, result)| result).collect())

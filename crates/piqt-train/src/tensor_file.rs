@@ -10,7 +10,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::files::write_atomically;
+use piqt_core::write_atomically;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Format {

@@ -9,15 +9,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use burn::tensor::Device;
-use piqt_core::{Ending, EnvFactory, Episode, Seed, Split};
+use piqt_core::outside::Interface;
+use piqt_core::{Ending, EnvFactory, Episode, Seed, Split, Stream};
 use piqt_model::{Architecture, matrix, weights};
-use piqt_replay::{Limiter, Replay};
+use piqt_replay::{Limiter, Replay, Sample};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::Batch;
 use crate::collector::Collector;
 use crate::config::Config;
 use crate::evaluation::{Evaluation, evaluate};
+use crate::feed::{Feed, Logged};
 use crate::learner::Losses;
 use crate::learning::Learning;
 use crate::policy::{PolicyInfo, Snapshot};
@@ -41,14 +43,45 @@ pub struct Counters {
 /// What happened in a round.
 #[derive(Default)]
 pub struct Round {
-    /// Whether learning has yet to start, so that the explorer played alone.
+    /// Whether learning has yet to start, so that the explorer played alone or the dataset was read.
     pub scripted: bool,
     /// Whether each of the explorer's episodes succeeded, or once learning has started each of the policy's.
     pub successes: Vec<bool>,
+    /// Of the same episodes, in the environment's own units.
+    pub returns: Vec<f64>,
     pub episodes: usize,
     /// The number and task of each episode that was dropped because the simulation broke down.
     pub diverged: Vec<(u64, usize)>,
     pub losses: Vec<(&'static str, f64)>,
+}
+
+/// Where episodes come from: an environment, a dataset or both.
+pub struct Supply {
+    pub interface: Interface,
+    pub make_env: Option<Arc<EnvFactory>>,
+    pub logged: Option<Arc<dyn Logged>>,
+}
+
+impl Supply {
+    /// An environment alone, which speaks the network's terms.
+    pub fn native(make_env: Arc<EnvFactory>) -> Result<Self> {
+        Ok(Self { interface: Interface::native(make_env()?.spec()), make_env: Some(make_env), logged: None })
+    }
+}
+
+pub(crate) fn empty_replay(config: &Config, first: u64) -> Replay {
+    let mut replay = Replay::new(config.replay.memory_mb << 20, first);
+    replay.own_examples = config.replay.own_examples;
+    replay
+}
+
+/// One pass's transitions, from the dataset and the collected episodes in their shares.
+fn draw<'a>(replay: &'a Replay, feed: Option<&'a Feed>, config: &Config, rng: &mut Stream) -> Sample<'a> {
+    let (rows, examples) = (config.learner.rows(), config.replay.success_share);
+    let Some(feed) = feed else { return replay.sample(rows, examples, rng) };
+    let share = if replay.numbers().is_empty() { 1.0 } else { config.data.share };
+    let logged = (rows as f64 * share).round() as usize;
+    feed.replay.sample(logged, examples, rng).join(replay.sample(rows - logged, examples, rng))
 }
 
 pub struct Trainer {
@@ -56,26 +89,31 @@ pub struct Trainer {
     pub counters: Counters,
     pub learning: Learning,
     pub replay: Replay,
+    pub feed: Option<Feed>,
+    pub interface: Interface,
     pub(crate) architecture: Architecture,
     pub(crate) limiter: Limiter,
     /// The episodes that are already on disk, by file.
     pub(crate) saved: Vec<Range<u64>>,
-    collector: Collector,
+    collector: Option<Collector>,
     acting_device: Device,
 }
 
 impl Trainer {
-    pub fn new(config: Config, make_env: Arc<EnvFactory>, device: &Device) -> Result<Self> {
+    pub fn new(config: Config, supply: Supply, device: &Device) -> Result<Self> {
         config.validate()?;
-        let architecture = Architecture::new(&config.model, make_env()?.spec())?;
-        let small = PolicyInfo::new(&config, &architecture.spec, 0).acts_best_on_cpu()?;
+        let (Supply { interface, make_env, logged }, seed) = (supply, Seed(config.seed));
+        let architecture = Architecture::new(&config.model, &interface.spec)?;
+        let small = PolicyInfo::new(&config, &interface, 0).acts_best_on_cpu()?;
         Ok(Self {
             counters: Counters::default(),
             learning: Learning::new(&architecture, &config, device),
-            replay: Replay::new(config.replay.memory_mb << 20, 0),
+            replay: empty_replay(&config, 0),
+            feed: logged.map(|logged| Feed::new(logged, config.data, seed)),
+            interface,
             limiter: Limiter::default(),
             saved: Vec::new(),
-            collector: Collector::new(make_env, Seed(config.seed))?,
+            collector: make_env.map(|make_env| Collector::new(make_env, seed)).transpose()?,
             acting_device: if small { Device::flex() } else { device.clone() },
             architecture,
             config,
@@ -85,7 +123,7 @@ impl Trainer {
     /// Starts the online and lagged networks from a trained policy.
     pub fn start_from(&mut self, policy: &Snapshot) -> Result<()> {
         ensure!(
-            policy.info.model == self.config.model && policy.info.spec == self.architecture.spec,
+            policy.info.model == self.config.model && policy.info.interface.spec == self.architecture.spec,
             "the policy has another model or observation size than this run; pass its run's config.toml as --config"
         );
         let weights = matrix(policy.weights.clone(), 1, &self.learning.updater.first.device()).flatten(0, 1);
@@ -96,7 +134,7 @@ impl Trainer {
 
     /// The policy as it is now: the first lagged network.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let info = PolicyInfo::new(&self.config, &self.architecture.spec, self.counters.step);
+        let info = PolicyInfo::new(&self.config, &self.interface, self.counters.step);
         Ok(Snapshot { info, weights: to_host(self.learning.updater.first.weights())? })
     }
 
@@ -107,17 +145,28 @@ impl Trainer {
     /// Runs a round of at most `steps` gradient steps and `episodes` episodes, or less if `stop` says so.
     pub fn round(&mut self, steps: u64, episodes: u64, stop: &(impl Fn() -> bool + Sync)) -> Result<Round> {
         let (first, collect) = (self.counters.episodes, self.config.collect);
-        if first < collect.scripted_episodes {
+        if let Some(feed) = self.feed.as_mut().filter(|feed| feed.is_filling()) {
+            let blocks = feed.read(feed.due(0))?;
+            blocks.iter().flatten().for_each(|episode| self.limiter.record(episode.steps(), false));
+            feed.store(blocks, 0);
+            return Ok(Round { scripted: true, ..Round::default() });
+        }
+        if let Some(collector) = self.collector.as_ref().filter(|_| first < collect.scripted_episodes) {
             let count = (collect.scripted_episodes - first)
                 .min(episodes)
                 .min(SCRIPTED_ROUND * rayon::current_num_threads() as u64);
-            let episodes = self.collector.collect(Behaviour::Scripted, first..first + count, stop)?;
+            let episodes = collector.collect(Behaviour::Scripted, first..first + count, stop)?;
             return Ok(self.store(episodes, true));
         }
-        ensure!(
-            !self.replay.numbers().is_empty(),
-            "the simulation diverged in every one of the first {first} episodes"
-        );
+        match &self.feed {
+            Some(feed) => {
+                ensure!(!feed.replay.numbers().is_empty(), "no episode of the dataset has a whole step")
+            }
+            None => ensure!(
+                !self.replay.numbers().is_empty(),
+                "the simulation diverged in every one of the first {first} episodes"
+            ),
+        }
 
         let steps = steps.min(collect.round_steps);
         let count = episodes.min(self.limiter.request(collect.ratio * steps as f64) as u64);
@@ -130,28 +179,36 @@ impl Trainer {
             scripted_share: collect.scripted_share,
         };
         let (config, replay, preprocessor) = (&self.config, &self.replay, &self.architecture.preprocessor);
-        let sample = |rng: &mut _| {
-            let sample = replay.sample(config.learner.rows(), config.replay.success_share, rng);
-            Batch::new(&sample, preprocessor, config, rng)
-        };
-        let (losses, episodes) = rayon::join(
+        let (feed, collector, before) = (self.feed.as_ref(), self.collector.as_ref(), self.counters.step);
+        let sample = |rng: &mut _| Batch::new(&draw(replay, feed, config, rng), preprocessor, config, rng);
+        let (losses, (episodes, blocks)) = rayon::join(
             || self.learning.run(steps, &sample, stop).map(Losses::read).transpose(),
-            || self.collector.collect(behaviour, first..first + count, stop),
+            || {
+                let episodes =
+                    collector.map(|collector| collector.collect(behaviour, first..first + count, stop));
+                (episodes.transpose(), feed.map(|feed| feed.read(feed.due(steps))).transpose())
+            },
         );
         self.counters.step = self.learning.learner.step;
         let losses = losses?.unwrap_or_default();
         let finite = losses.iter().all(|(_, value)| value.is_finite());
         ensure!(finite, "the loss is not finite at step {}; lower learner.learning_rate", self.counters.step);
-        Ok(Round { losses, ..self.store(episodes?, false) })
+        if let Some((feed, blocks)) = self.feed.as_mut().zip(blocks?) {
+            feed.store(blocks, self.counters.step - before);
+        }
+        Ok(Round { losses, ..self.store(episodes?.unwrap_or_default(), false) })
     }
 
-    fn store(&mut self, episodes: Vec<Episode>, scripted: bool) -> Round {
+    fn store(&mut self, episodes: Vec<(Episode, f64)>, scripted: bool) -> Round {
         let mut round = Round { scripted, episodes: episodes.len(), ..Round::default() };
-        for episode in episodes {
+        for (episode, score) in episodes {
             self.counters.episodes += 1;
             self.counters.env_steps += episode.steps() as u64;
             self.limiter.record(episode.steps(), !scripted);
-            round.successes.extend((episode.scripted == scripted).then_some(episode.success));
+            if episode.scripted == scripted {
+                round.successes.push(episode.success);
+                round.returns.push(score);
+            }
             if episode.ending == Ending::Diverged {
                 round.diverged.push((self.counters.episodes, episode.task));
             } else {
@@ -161,15 +218,17 @@ impl Trainer {
         round
     }
 
-    /// Evaluates the policy as it is now, without exploration. `None` if `stop` cut it short.
+    /// Evaluates the policy as it is now, without exploration. `None` if there is no environment, or `stop`
+    /// cut it short.
     pub fn evaluate(
         &self,
         split: Split,
         episodes: usize,
         stop: &(dyn Fn() -> bool + Sync),
     ) -> Result<Option<Evaluation>> {
+        let Some(collector) = &self.collector else { return Ok(None) };
         let snapshot = self.snapshot()?;
         let behaviour = Behaviour::greedy(&snapshot, &self.acting_device);
-        evaluate(&*self.collector.make_env, behaviour, split, episodes, Seed(self.config.seed), stop)
+        evaluate(&*collector.make_env, behaviour, split, episodes, Seed(self.config.seed), stop)
     }
 }

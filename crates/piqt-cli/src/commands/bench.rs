@@ -15,7 +15,12 @@ pub fn bench(args: BenchArgs) -> Result<()> {
     if args.benchmark == Benchmark::Sim {
         let cases = EXPERIMENTS
             .iter()
-            .map(|name| bench_sim(name, &*World::new(name, SimConfig::default(), None)?.factory()))
+            .map(|name| {
+                bench_sim(
+                    name,
+                    &*World::new(name, SimConfig::default(), &piqt_text::Sentences::new(None)?)?.factory(),
+                )
+            })
             .collect::<Result<Vec<_>>>()?;
         let lines: Vec<_> = cases
             .iter()

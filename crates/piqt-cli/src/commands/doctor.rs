@@ -1,7 +1,5 @@
 //! `piqt doctor`
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use piqt_algo::Cem;
 use piqt_bench::checks;
@@ -9,7 +7,7 @@ use piqt_bench::checks;
 use crate::args::DoctorArgs;
 use crate::{device, workloads};
 
-pub fn doctor(args: DoctorArgs) -> Result<ExitCode> {
+pub fn doctor(args: DoctorArgs) -> Result<u8> {
     let chosen = device::choose(args.device, || workloads::of_preset("laptop"))?;
     let mut results = Vec::new();
     for mut workload in workloads::all()? {
@@ -41,5 +39,5 @@ pub fn doctor(args: DoctorArgs) -> Result<ExitCode> {
     let value =
         serde_json::json!({ "ok": ok, "device": chosen.kind, "name": chosen.name, "checks": results });
     crate::print(args.json, &value, text)?;
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(u8::from(!ok))
 }

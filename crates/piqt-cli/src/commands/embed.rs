@@ -1,9 +1,9 @@
 //! `piqt embed`
 
 use anyhow::Result;
+use piqt_core::write_atomically;
 use piqt_sim::{EXPERIMENTS, Experiment};
 use piqt_text::{Encoder, Sentences};
-use piqt_train::files::write_atomically;
 
 use crate::args::EmbedArgs;
 
@@ -15,6 +15,6 @@ pub fn embed(args: EmbedArgs) -> Result<()> {
     };
     let experiments = EXPERIMENTS.iter().map(|name| Experiment::load(name)).collect::<Result<Vec<_>>>()?;
     let bytes =
-        Sentences::encode(experiments.iter().flat_map(Experiment::all_sentences), &encoder)?.to_bytes()?;
+        Sentences::table(&Vec::from_iter(experiments.iter().flat_map(Experiment::all_sentences)), &encoder)?;
     write_atomically(&path, |out| Ok(out.write_all(&bytes)?))
 }

@@ -23,7 +23,7 @@ fn under(control: Control, config: SimConfig) -> SimConfig {
 }
 
 pub fn scripted(sim: &mut Sim) -> Vec<f32> {
-    sim.scripted_action().unwrap()
+    sim.scripted_action().unwrap().unwrap()
 }
 
 fn play(sim: &mut Sim, task: usize, seed: u64, mut policy: impl FnMut(&mut Sim) -> Vec<f32>) -> Vec<Step> {
@@ -67,7 +67,7 @@ fn the_noiseless_explorer_does_every_skill_under_either_control() {
 fn the_noisy_explorer_fails_often() {
     for name in &EXPERIMENTS[1..] {
         let success = training_success(sim(name, quick()), 400, scripted);
-        assert!((0.45..=0.72).contains(&success), "{name}: {success}");
+        assert!((0.45..=0.70).contains(&success), "{name}: {success}");
     }
 }
 

@@ -1,0 +1,72 @@
+//! A dataset that is being written. It appears under its name only once it is whole.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use piqt_core::outside::{Record, Space};
+use piqt_core::{UNFINISHED, write_atomically};
+use serde::Serialize;
+use tempfile::TempDir;
+
+use crate::dataset::{About, Format};
+use crate::{lerobot, minari, own};
+
+pub(crate) trait Writer {
+    fn add(&mut self, record: Record) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, |out| Ok(serde_json::to_writer_pretty(out, value)?))
+}
+
+pub struct Writing {
+    writer: Box<dyn Writer>,
+    space: Space,
+    folder: TempDir,
+    path: PathBuf,
+    episodes: usize,
+}
+
+impl Writing {
+    pub fn create(path: &Path, format: Format, about: &About) -> Result<Self> {
+        let create = || {
+            let is_free = fs::read_dir(path).map_or(!path.exists(), |mut entries| entries.next().is_none());
+            ensure!(is_free, "something is there already, and a dataset is never overwritten");
+            let path = std::path::absolute(path)?;
+            let (parent, name) = path.parent().zip(path.file_name()).context("it does not end in a name")?;
+            fs::create_dir_all(parent)?;
+            // The inner folder has the usual permissions, where a temporary one's are private.
+            let folder = tempfile::Builder::new().prefix(UNFINISHED).tempdir_in(parent)?;
+            let inner = folder.path().join(name);
+            fs::create_dir(&inner)?;
+            let writer = match format {
+                Format::Piqt => own::create(&inner, about)?,
+                Format::LeRobot3 => lerobot::create(&inner, about)?,
+                Format::MinariHdf5 | Format::MinariArrow => minari::create(&inner, about, format)?,
+                _ => bail!("{format} can be read, but not written"),
+            };
+            anyhow::Ok(Self { writer, space: about.space.clone(), folder, path, episodes: 0 })
+        };
+        create().with_context(|| format!("cannot write the dataset {}", path.display()))
+    }
+
+    pub fn add(&mut self, mut record: Record) -> Result<()> {
+        record.validate()?;
+        for fields in &mut record.observations {
+            self.space.check(fields)?;
+            fields.retain(|key, _| self.space.fields.contains_key(key));
+        }
+        self.episodes += 1;
+        self.writer.add(record).with_context(|| format!("cannot write the dataset {}", self.path.display()))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let inner = self.folder.path().join(self.path.file_name().expect("it was checked"));
+        ensure!(self.episodes > 0, "there is no episode to write");
+        let finished = self.writer.finish().and_then(|()| Ok(fs::rename(inner, &self.path)?));
+        finished.with_context(|| format!("cannot write the dataset {}", self.path.display()))
+    }
+}

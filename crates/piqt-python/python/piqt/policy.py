@@ -1,0 +1,46 @@
+"""A trained policy."""
+
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from piqt import _piqt
+
+
+def _leaves(observation: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(observation, Mapping | tuple):
+        for name, part in observation.items() if isinstance(observation, Mapping) else enumerate(observation):
+            yield from _leaves(part, f"{key}/{name}" if key else str(name))
+    else:
+        yield key or "observation", observation
+
+
+class Policy:
+    """Reads observations and gives actions in the units of the environment or data that it learned from."""
+
+    value: float
+    """Q of the last action, from 0 to 1."""
+
+    def __init__(self, pilot: _piqt.Pilot) -> None:
+        self._pilot, self.value = pilot, float("nan")
+
+    @classmethod
+    def load(cls, run: str | PathLike[str], *, encoder: str | PathLike[str] | None = None) -> "Policy":
+        """From a run folder or a policy file. `encoder` is as `--encoder`."""
+        return cls(_piqt.Pilot(run, encoder))
+
+    def reset(self, seed: int | None = None) -> None:
+        """The next observation starts an episode. With a seed, the actions that follow can be repeated."""
+        self._pilot.reset(seed)
+
+    def act(self, observation: Any) -> NDArray[np.float32]:
+        """Raises `ValueError`, naming the field, if the observation cannot be read."""
+        leaves = dict(_leaves(observation, ""))
+        texts = {key: value for key, value in leaves.items() if isinstance(value, str)}
+        arrays = {key: np.asarray(value) for key, value in leaves.items() if key not in texts}
+        numbers = {key: (a.dtype.str, a.shape, a.tobytes()) for key, a in arrays.items() if a.dtype.kind in "biuf"}
+        action, self.value = self._pilot.act(numbers, texts)
+        return action

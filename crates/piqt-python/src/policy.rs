@@ -1,0 +1,56 @@
+//! A trained policy.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::Context;
+use burn::tensor::Device;
+use piqt_cli::run_folder::load_policy;
+use piqt_core::Seed;
+use piqt_core::outside::{Fields, Value};
+use piqt_text::Sentences;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::{arrays, refused};
+
+#[pyclass(frozen)]
+pub struct Pilot(Mutex<piqt_train::Pilot>);
+
+#[pymethods]
+impl Pilot {
+    #[new]
+    fn new(path: PathBuf, encoder: Option<PathBuf>) -> PyResult<Self> {
+        let load = || {
+            let embed = Sentences::new(encoder.as_deref())?.embedder();
+            piqt_train::Pilot::new(&load_policy(&path)?, &Device::flex(), embed, Seed(0))
+        };
+        Ok(Self(Mutex::new(load().map_err(refused)?)))
+    }
+
+    fn reset(&self, py: Python, seed: Option<u64>) {
+        py.detach(|| self.0.lock().expect("no holder panics").reset(seed.map(Seed)));
+    }
+
+    fn act<'py>(
+        &self,
+        py: Python<'py>,
+        arrays: BTreeMap<String, (String, Vec<usize>, PyBackedBytes)>,
+        texts: BTreeMap<String, String>,
+    ) -> PyResult<(Bound<'py, PyAny>, f32)> {
+        let act = || {
+            let mut fields = Fields::from_iter(texts.into_iter().map(|(key, text)| (key, Value::Text(text))));
+            for (key, (dtype, shape, data)) in arrays {
+                let value = Value::from_numpy(&dtype, shape, &data)
+                    .with_context(|| format!("`{key}` cannot be read"))?;
+                fields.insert(key, value);
+            }
+            let mut pilot = self.0.lock().expect("no holder panics");
+            let decision = pilot.act(&fields)?;
+            Ok((Value::Floats(pilot.interface.action_shape.clone(), decision.action), decision.value))
+        };
+        let (action, value) = py.detach(act).map_err(refused)?;
+        Ok((arrays::stack(py, [&action].into_iter(), false)?, value))
+    }
+}
