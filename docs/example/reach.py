@@ -40,4 +40,4 @@ def explorer(observation: Image, env: Any) -> NDArray[np.float64]:
     return np.asarray(np.clip(world.goal - world.hand, -0.1, 0.1) + world.np_random.normal(0, 0.08, 2))
 
 
-gymnasium.register("Reach-v0", Reach, max_episode_steps=30)
+gymnasium.register("Reach-v0", "reach:Reach", max_episode_steps=30)

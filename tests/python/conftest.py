@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "docs/example"
-sys.path.append(str(EXAMPLE))
 
 
 class Desk:
@@ -21,7 +19,7 @@ class Desk:
         self.path = path
 
     def start(self, words, *more, **environment):
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [HERE, EXAMPLE])), **environment}
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
         command = [sys.executable, "-m", "piqt", *words.split(), *map(str, more)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.path, env=environment, **pipes)

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT, quick
-from piqt.policy import _leaves
 
 import piqt
+from piqt.policy import _leaves
 
 TOY = "--gym toys:Toy-v0 --set env.kwargs.looks="
 
@@ -26,7 +26,9 @@ def through_minari(desk, source, *more, form="minari"):
     return list(minari.MinariDataset(out / "data"))
 
 
-@pytest.mark.parametrize(("storage", "looks"), [("hdf5", "nested"), ("hdf5", "told"), ("arrow", "nested"), ("parquet", "image")])
+@pytest.mark.parametrize(
+    ("storage", "looks"), [("hdf5", "nested"), ("hdf5", "told"), ("arrow", "nested"), ("parquet", "image")]
+)
 def test_what_minari_wrote_comes_back_as_minari_reads_it(desk, monkeypatch, storage, looks):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(desk.path))
     env = minari.DataCollector(gymnasium.make("toys:Toy-v0", looks=looks), record_infos=True, data_format=storage)
@@ -72,7 +74,10 @@ def assert_as_made(episodes):
         steps, seen = np.arange(len(episode)), episode.observations
         assert episode.actions.tolist() == [[100 * step, index] for step in steps]
         assert seen["observation.state"][:-1].tolist() == [[index, step] for step in steps]
-        assert seen["instruction"][0] == ["pick up the apple", "pick up the sponge"][index % 2]
+        assert (
+            seen.get("instruction", seen.get("observation.instruction"))[0]
+            == ["pick up the apple", "pick up the sponge"][index % 2]
+        )
         for camera in ("top", "wrist"):
             shades = seen[f"observation.images.{camera}"][:-1].mean((1, 2))
             assert np.abs(shades - (80 * index + 10 * steps)[:, None] - [0, 10, 20]).max() < 4
@@ -89,7 +94,9 @@ def test_what_lerobot_wrote_is_read_with_each_frame_beside_its_action(desk, vers
     assert_as_made(through_minari(desk, "again", "--demonstrations"))
     assert "100.0% successful" in desk.train("--dataset demos --demonstrations")
     image = np.zeros((32, 48, 3), np.uint8)
-    action = piqt.Policy.load(desk.path / "run").act({"top": image, "wrist": image, "state": [0, 0], "task": "pick up the apple"})
+    action = piqt.Policy.load(desk.path / "run").act(
+        {"top": image, "wrist": image, "state": [0, 0], "task": "pick up the apple"}
+    )
     assert 0 <= action[0] <= 600
 
 
@@ -97,13 +104,17 @@ def test_what_lerobot_wrote_is_read_with_each_frame_beside_its_action(desk, vers
 def test_frames_pair_with_their_actions_when_timestamps_are_slightly_off(desk, slips):
     path = lerobot(desk, "3.0") / "meta/episodes/chunk-000/file-000.parquet"
     table, name = pq.read_table(path), "videos/observation.images.top/from_timestamp"
-    pq.write_table(table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + slips)), path)
+    pq.write_table(
+        table.set_column(table.column_names.index(name), name, pa.array(table[name].to_numpy() + slips)), path
+    )
     assert_as_made(through_minari(desk, "demos", "--demonstrations"))
 
 
 def test_a_short_or_damaged_video_is_named(desk):
     video = next(lerobot(desk, "2.1").glob("videos/*/*/episode_000001.mp4"))
-    subprocess.run(["ffmpeg", "-v", "error", "-i", video, "-c", "copy", "-frames:v", "3", desk.path / "short.mp4"], check=True)
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", video, "-c", "copy", "-frames:v", "3", desk.path / "short.mp4"], check=True
+    )
     for data in ((desk.path / "short.mp4").read_bytes(), video.read_bytes()[:200]):
         video.write_bytes(data)
         assert video.name in desk.refused("dataset convert demos --out out")
@@ -120,13 +131,14 @@ def test_a_time_out_keeps_its_own_last_observation(desk):
 
 
 def test_every_format_teaches_the_same_and_remembers_its_world(desk):
-    desk.ok("dataset record --experiment saycan-knock --set env.explorer_noise=0 --set env.max_steps=60 --episodes 5 --out piqt")
+    flawless = "--experiment saycan-knock --set env.explorer_noise=0 --set env.max_steps=60"
+    desk.ok(f"dataset record {flawless} --episodes 5 --out piqt")
     assert desk.json("dataset info piqt")["success"] == 1
     for form in ("piqt", "minari", "minari-arrow", "lerobot"):
         if form != "piqt":
             desk.ok(f"dataset convert piqt --format {form} --out {form}")
-        # LeRobot lacks the last observation, which only the predictive-information loss reads.
-        desk.train(f"--dataset {form} --set ceb.weight=0", out=f"run-{form}")
+        # LeRobot lacks the last observation, which only the two auxiliary losses read.
+        desk.train(f"--dataset {form} --set ceb.weight=0 --set foresight.weight=0", out=f"run-{form}")
         assert desk.weights(f"run-{form}") == desk.weights("run-piqt")
         assert list(desk.json(f"eval run-{form} --episodes 1")["by_skill"]) == ["knock"]
 

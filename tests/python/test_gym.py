@@ -21,7 +21,15 @@ def toy(**kwargs):
 @pytest.mark.parametrize(
     "guises",
     [
-        [{}, {"looks": "first"}, {"looks": "floats"}, {"pay": "minus"}, {"flag": "success"}, {"flag": "none"}, {"fault": "print"}],
+        [
+            {},
+            {"looks": "first"},
+            {"looks": "floats"},
+            {"pay": "minus"},
+            {"flag": "success"},
+            {"flag": "none"},
+            {"fault": "print"},
+        ],
         [{"looks": "dict"}, {"looks": "backwards"}],
     ],
 )
@@ -85,7 +93,11 @@ def test_what_cannot_work_is_refused_by_name(desk, where, causes):
 
 @pytest.mark.parametrize(
     ("fault", "causes"),
-    [("raise", ["toys.py", "RuntimeError: the gripper fell off"]), ("die", ["died", "7"]), ("hang", ["timed out", "misbehave"])],
+    [
+        ("raise", ["toys.py", "RuntimeError: the gripper fell off"]),
+        ("die", ["died", "7"]),
+        ("hang", ["timed out", "misbehave"]),
+    ],
 )
 def test_a_failing_environment_is_reported_and_the_run_is_saved(desk, fault, causes):
     where = f"{toy(fault=fault, fault_after=400)} --set env.timeout=1 --set env.copies=1"

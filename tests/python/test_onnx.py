@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from piqt.policy import _leaves
 
 import piqt
+from piqt.policy import _leaves
 
 MAPS = [
     "model.overlay=grey",
@@ -51,13 +51,20 @@ def feed(session, env, history, frames):
 def test_the_graph_gives_the_policys_q_values_and_searches_as_defined(desk, case):
     gym, kwargs, settings = CASES[case]
     settings = settings + [f"env.kwargs.{key}={value}" for key, value in kwargs.items()]
-    desk.train(f"--gym {gym} --set learner.learning_rate=0.01 --set target.polyak=0.5", *(f"--set={s}" for s in settings))
+    # Enough learning for Q to depend on what it sees.
+    settings = ["target.polyak=0.5", "target.discount=0.7", "collect.ratio=0", *settings]
+    desk.train(f"--gym {gym} --explorer {gym.split(':')[0]}:explorer", *(f"--set={s}" for s in settings), steps=150)
     desk.ok("export run --onnx policy.onnx")
     onnx.checker.check_model(desk.path / "policy.onnx", full_check=True)
     session = onnxruntime.InferenceSession(desk.path / "policy.onnx")
     data = (desk.path / "run/policy.safetensors").read_bytes()
     info = json.loads(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]["info"])
-    env, policy, rng, values = gymnasium.make(gym, **kwargs), piqt.Policy.load(desk.path / "run"), np.random.default_rng(0), []
+    env, policy, rng, values = (
+        gymnasium.make(gym, **kwargs),
+        piqt.Policy.load(desk.path / "run"),
+        np.random.default_rng(0),
+        [],
+    )
     cem, low, high = info["cem"], env.action_space.low, env.action_space.high
     for seed in range(4):
         observation, history, ended = env.reset(seed=seed)[0], [], False
@@ -81,9 +88,11 @@ def test_the_graph_gives_the_policys_q_values_and_searches_as_defined(desk, case
                 elites = candidates[np.argsort(-q(candidates), kind="stable")[: cem["elites"]]]
                 mean, spread = elites.mean(0), np.maximum(elites.std(0), 0.01 * (high - low) / 2)
             assert abs(q([best])[0] - value) < 1e-5 and abs(q(elites)[0] - value) < 1e-3
-            observation, _, terminated, truncated, _ = env.step(np.clip(rng.uniform(low, high), low, high).astype(np.float32))
+            observation, _, terminated, truncated, _ = env.step(
+                np.clip(rng.uniform(low, high), low, high).astype(np.float32)
+            )
             ended = terminated or truncated
-    assert np.ptp(values) > 1e-3
+    assert np.ptp(values) > 0.01
 
 
 def test_the_policy_cannot_be_overwritten_by_its_export(pick):

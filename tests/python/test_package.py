@@ -91,13 +91,17 @@ def test_the_examples_in_the_docs_run(desk, page):
                 script += re.sub(r"minutes=\d+", "preset='debug', steps=10", code)
                 continue
             for words in re.findall(r"^piqt (.*?)(?: +#.*)?$", code, re.MULTILINE):
-                words = re.sub(r"--minutes \d+", "--preset debug --steps 10", re.sub(r"--episodes \d+", "--episodes 8", words))
+                words = re.sub(
+                    r"--minutes \d+", "--preset debug --steps 10", re.sub(r"--episodes \d+", "--episodes 8", words)
+                )
                 if words.startswith("serve"):
                     servers.append(desk.start(words + " --port 0"))
                     port = servers[-1].stdout.readline().rsplit(":", 1)[1].strip()
                 else:
                     desk.ok(words)
-        subprocess.run([sys.executable, "-c", script.replace("8000", port) if servers else script], cwd=desk.path, check=True)
+        subprocess.run(
+            [sys.executable, "-c", script.replace("8000", port) if servers else script], cwd=desk.path, check=True
+        )
     finally:
         for server in servers:
             server.kill()

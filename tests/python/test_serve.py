@@ -54,7 +54,12 @@ def test_a_robot_may_send_openpis_keys_a_larger_image_and_more_than_is_read(port
     plain = observe(0)
     theirs = {f"observation/{key}": value for key, value in plain.items()}
     theirs["observation/image"] = plain["image"].repeat(7, 0).repeat(7, 1).transpose(2, 0, 1)
-    theirs |= {"observation/state": plain["state"].tolist(), "prompt": "pick it", "wrist_image": plain["image"], "x": None}
+    theirs |= {
+        "observation/state": plain["state"].tolist(),
+        "prompt": "pick it",
+        "wrist_image": plain["image"],
+        "x": None,
+    }
     first, second = (ActionChunkBroker(Client(HOST, port), 1).infer(request)["actions"] for request in (plain, theirs))
     assert first.shape == (5,) and first.tolist() == second.tolist()
 
@@ -77,7 +82,12 @@ def test_a_slow_or_malformed_client_disturbs_no_other(pick, port):
     good = Client(HOST, port)
     with socket.create_connection((HOST, port)) as slow:
         slow.sendall(b"GET / HT")
-        for request, cause in [(pickle.dumps(Touch()), "MessagePack"), ("text", "binary"), (b"\x80", "`state`"), (bytes(33 << 20), "32 MB")]:
+        for request, cause in [
+            (pickle.dumps(Touch()), "MessagePack"),
+            ("text", "binary"),
+            (b"\x80", "`state`"),
+            (bytes(33 << 20), "32 MB"),
+        ]:
             with connect(f"ws://{HOST}:{port}") as bad:
                 bad.recv()
                 with contextlib.suppress(ConnectionClosed):

@@ -82,4 +82,4 @@ def explorer(observation, env):
     return [0, 0.75 * env.action_space.high[1] + 0.25 * env.action_space.low[1]]
 
 
-gymnasium.register("Toy-v0", Toy, max_episode_steps=6)
+gymnasium.register("Toy-v0", "toys:Toy", max_episode_steps=6)

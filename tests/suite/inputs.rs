@@ -10,7 +10,7 @@ const IMAGE: ImageShape = ImageShape { height: 16, width: 32, channels: 3 };
 /// The input for frames whose pixels hold their own row and column, then 1 in the first frame and 2 in
 /// the current one. The first marker is at row 4, column 24, the second in the bottom left corner, and
 /// the gripper in the middle.
-fn shown(settings: &[&str], markers: usize, corner: [usize; 2]) -> (HostTasks, HostStates) {
+fn shown(settings: &[&str], markers: usize, corner: [i32; 2]) -> (HostTasks, HostStates) {
     let config = config(&[&["model.marker_size=0.125", "model.closeup_size=0.25"], settings].concat());
     let spec = Spec {
         image: IMAGE,
@@ -21,16 +21,20 @@ fn shown(settings: &[&str], markers: usize, corner: [usize; 2]) -> (HostTasks, H
         embedding_dim: 0,
         locates_gripper: true,
     };
-    let [first, now] = [1, 2].map(|time| Observation {
+    let seen = [1, 2].map(|time| Observation {
         image: (0..16).flat_map(|row| (0..32).flat_map(move |column| [row, column, time])).collect(),
-        state: vec![0.0],
+        state: vec![time.into()],
         gripper: Some([0.5; 2]),
         bounds: Bounds::full(1),
     });
     let markers =
         [Marker { role: 0, x: 0.75, y: 0.25 }, Marker { role: 1, x: 0.0, y: 1.0 }][..markers].to_vec();
-    let moments =
-        [Moment { seen: &[now], first: &first, context: &Context { markers, ..Context::default() }, corner }];
+    let moments = [Moment {
+        seen: &seen,
+        first: &seen[0],
+        context: &Context { markers, ..Context::default() },
+        corner,
+    }];
     let preprocessor = Architecture::new(&config.model, &spec).unwrap().preprocessor;
     (preprocessor.tasks(&moments), preprocessor.states(&moments))
 }
@@ -55,6 +59,22 @@ fn each_role_has_a_plane_or_a_shade() {
 fn a_crop_moves_the_frame_and_its_markers_together() {
     let planes = &shown(&["model.overlay=planes", "model.crop=[12,24]"], 2, [2, 6]).0.overlays.unwrap();
     assert_eq!([pixel(planes, 1, 18), pixel(planes, 3, 18)], [[3, 24, 1, 255, 0], [5, 24, 1, 0, 0]]);
+}
+
+#[test]
+fn a_shifted_crop_repeats_the_edge() {
+    let image = &shown(&["model.shift=3"], 2, [-2, 3]).1.images.unwrap();
+    assert_eq!(
+        [pixel(image, 0, 0), pixel(image, 3, 28), pixel(image, 15, 31)],
+        [[0, 3, 2], [1, 31, 2], [13, 31, 2]]
+    );
+}
+
+#[test]
+fn stacked_frames_come_oldest_first_and_the_first_fills_in_for_those_before_it() {
+    let states = shown(&["model.frames=3"], 2, [0, 0]).1;
+    assert_eq!(pixel(&states.images.unwrap(), 5, 7), [5, 7, 1, 5, 7, 1, 5, 7, 2]);
+    assert_eq!(states.past, [1.0, 1.0]);
 }
 
 #[test]

@@ -87,3 +87,18 @@ fn both_gpu_searches_match_the_reference() {
     let Some(gpu) = gpu() else { return };
     assert_eq!(check_random(16, &gpu), ["cubecl-tiled", "cubecl-workgroup"].into());
 }
+
+#[test]
+fn a_long_gpu_search_matches_the_reference() {
+    let Some(gpu) = gpu() else { return };
+    let workload =
+        piqt_cli::workloads::all().unwrap().into_iter().find(|one| one.name == "other/wide").unwrap();
+    let check = |iterations| {
+        let check =
+            checks::cem(&workload, Cem { samples: 128, elites: 12, iterations, initial_std: 0.6 }, 1, &gpu)
+                .unwrap();
+        assert!(check.ok, "{iterations} iterations: {check:?}");
+        check.path
+    };
+    assert_eq!(BTreeSet::from([1, 2, 5].map(check)), ["cubecl-tiled", "cubecl-workgroup"].into());
+}

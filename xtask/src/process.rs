@@ -1,6 +1,6 @@
 //! Running cargo and other programs.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,8 +14,14 @@ pub fn root() -> &'static Path {
 
 /// `cargo` with these words, in the workspace's root.
 pub fn cargo(words: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.args(words.split(' ')).current_dir(root());
+    let mut command = in_root(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(words.split(' '));
+    command
+}
+
+pub fn in_root(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
     // `cargo run` describes xtask in these, and a build script that watches one would run again.
     for (name, _) in std::env::vars_os() {
         if name

@@ -13,7 +13,11 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import gymnasium
+    import numpy as np
 
 Reply = tuple[dict[str, Any], dict[str, Any]]
 UNLIMITED_STEPS = 1000
@@ -43,7 +47,7 @@ class Session:
             self.script = getattr(importlib.import_module(module), function)
 
         actions = self.env.action_space
-        if not isinstance(actions, gymnasium.spaces.Box) or actions.dtype.kind != "f":  # type: ignore[union-attr]
+        if not isinstance(actions, gymnasium.spaces.Box) or actions.dtype.kind != "f":
             raise Unusable(f"its action space is {actions}, but piqt needs a Box of floats")
         self.actions = actions
         self.leaves = list(self.walk(self.env.observation_space, ()))
@@ -99,7 +103,9 @@ class Session:
     def step(self, action: list[float]) -> Reply:
         shaped = np.array(action, self.actions.dtype).reshape(self.actions.shape)
         # Bounds in float64 may lie just inside their nearest float32.
-        observation, reward, terminated, truncated, info = self.env.step(shaped.clip(self.actions.low, self.actions.high))
+        observation, reward, terminated, truncated, info = self.env.step(
+            shaped.clip(self.actions.low, self.actions.high)
+        )
         success = info.get("is_success", info.get("success"))
         outcome = {
             "reward": repr(float(np.asarray(reward).item())),

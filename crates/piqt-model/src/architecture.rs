@@ -60,6 +60,7 @@ pub struct Architecture {
 
 impl Architecture {
     pub fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
+        in_range("model.shift", config.shift, 0..=256)?;
         in_range("model.frames", config.frames, 1..=16)?;
         in_range("model.marker_size", config.marker_size, 0.001..=1.0)?;
         in_range("model.closeup_size", config.closeup_size, 0.0..=1.0)?;

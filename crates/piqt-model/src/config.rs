@@ -56,6 +56,8 @@ pub struct LayerConfig {
 pub struct ModelConfig {
     /// The height and width that the network sees of each frame; all of it if absent.
     pub crop: Option<[usize; 2]>,
+    /// In training, the crop moves by up to this many pixels past each edge of the frame.
+    pub shift: usize,
     /// How many of the newest observations it sees: their images as channels, their states in the neck.
     pub frames: usize,
     pub overlay: Overlay,

@@ -13,8 +13,8 @@ pub const MARKER_UNIT: f32 = 4.0;
 /// The factor on the offset before it is squashed.
 pub const MARKER_SQUASH: f32 = 12.0;
 
-/// A crop's first row and column in its frame.
-type Corner = [usize; 2];
+/// A crop's first row and column in its frame. A shifted crop may hang over the edge.
+type Corner = [i32; 2];
 
 /// One step of an episode, as the network is to see it.
 #[derive(Clone, Copy)]
@@ -37,6 +37,7 @@ impl<'a> Moment<'a> {
 pub struct Preprocessor {
     spec: Spec,
     crop: [usize; 2],
+    shift: i32,
     frames: usize,
     pub overlay: Overlay,
     /// Whether a sentence gates the context tower.
@@ -63,6 +64,7 @@ impl Preprocessor {
         Ok(Self {
             spec: spec.clone(),
             crop,
+            shift: config.shift as i32,
             frames: config.frames,
             overlay: if sighted && spec.markers > 0 { config.overlay } else { Overlay::None },
             gated: sighted && spec.embedding_dim > 0 && config.sentence_gate > 0,
@@ -118,26 +120,35 @@ impl Preprocessor {
         if self.spec.locates_gripper { 6 } else { 2 }
     }
 
+    /// How many pixels the crop leaves out along each axis.
+    fn slack(&self) -> Corner {
+        [self.spec.image.height - self.crop[0], self.spec.image.width - self.crop[1]]
+            .map(|pixels| pixels as i32)
+    }
+
     /// The crop that a policy acts on.
     pub fn centre(&self) -> Corner {
-        [(self.spec.image.height - self.crop[0]) / 2, (self.spec.image.width - self.crop[1]) / 2]
+        self.slack().map(|slack| slack / 2)
     }
 
     /// A crop to train on.
     pub fn random_corner(&self, rng: &mut impl Rng) -> Corner {
-        [
-            rng.random_range(0..=self.spec.image.height - self.crop[0]),
-            rng.random_range(0..=self.spec.image.width - self.crop[1]),
-        ]
+        self.slack().map(|slack| rng.random_range(-self.shift..=slack + self.shift))
     }
 
-    fn lines<'a>(&self, image: &'a [u8], [top, left]: Corner) -> impl Iterator<Item = &'a [u8]> {
-        let (ImageShape { width, channels, .. }, [tall, wide]) = (self.spec.image, self.crop);
-        image
-            .chunks_exact(width * channels)
-            .skip(top)
-            .take(tall)
-            .map(move |line| &line[left * channels..][..wide * channels])
+    /// Appends the crop to `out`. Past the frame, its edge repeats.
+    fn cut(&self, image: &[u8], [top, left]: Corner, out: &mut Vec<u8>) {
+        let (ImageShape { height, width, channels }, [tall, wide]) = (self.spec.image, self.crop);
+        let [before, after] =
+            [-left, left + wide as i32 - width as i32].map(|over| over.clamp(0, wide as i32) as usize);
+        let start = left.clamp(0, width as i32) as usize * channels;
+        for row in top..top + tall as i32 {
+            let line =
+                &image[row.clamp(0, height as i32 - 1) as usize * width * channels..][..width * channels];
+            (0..before).for_each(|_| out.extend_from_slice(&line[..channels]));
+            out.extend_from_slice(&line[start..][..(wide - before - after) * channels]);
+            (0..after).for_each(|_| out.extend_from_slice(&line[line.len() - channels..]));
+        }
     }
 
     pub fn states(&self, moments: &[Moment]) -> HostStates {
@@ -158,20 +169,18 @@ impl Preprocessor {
 
     fn images(&self, moments: &[Moment]) -> Option<HostImages> {
         let (map, colours) = (self.image()?, self.spec.image.channels);
-        let mut bytes = Vec::with_capacity(moments.len() * map.values());
+        let (mut bytes, mut frame) = (Vec::with_capacity(moments.len() * map.values()), Vec::new());
         for moment in moments {
             if self.frames == 1 {
-                self.lines(&moment.ago(0).image, moment.corner)
-                    .for_each(|line| bytes.extend_from_slice(line));
+                self.cut(&moment.ago(0).image, moment.corner, &mut bytes);
                 continue;
             }
             let start = bytes.len();
             bytes.resize(start + map.values(), 0);
             for (index, steps) in (0..self.frames).rev().enumerate() {
-                let rows = bytes[start..].chunks_exact_mut(map.width * map.channels);
-                for (line, out) in self.lines(&moment.ago(steps).image, moment.corner).zip(rows) {
-                    spread(line, colours, &mut out[index * colours..], map.channels);
-                }
+                frame.clear();
+                self.cut(&moment.ago(steps).image, moment.corner, &mut frame);
+                spread(&frame, colours, &mut bytes[start + index * colours..], map.channels);
             }
         }
         Some(HostImages { bytes: bytes.into(), map })
@@ -236,15 +245,13 @@ impl Preprocessor {
     /// The first frame with its overlay as further channels.
     fn overlays(&self, moments: &[Moment]) -> Option<HostImages> {
         let (map, colours) = (self.context()?, self.spec.image.channels);
-        let mut bytes = vec![0; moments.len() * map.values()];
+        let (mut bytes, mut frame) = (vec![0; moments.len() * map.values()], Vec::new());
         for (&Moment { first, context, corner, .. }, out) in
             moments.iter().zip(bytes.chunks_exact_mut(map.values()))
         {
-            for (line, out) in
-                self.lines(&first.image, corner).zip(out.chunks_exact_mut(map.width * map.channels))
-            {
-                spread(line, colours, out, map.channels);
-            }
+            frame.clear();
+            self.cut(&first.image, corner, &mut frame);
+            spread(&frame, colours, out, map.channels);
             for marker in context.markers.iter().filter(|_| self.overlay != Overlay::None) {
                 let (plane, shade) = if self.overlay == Overlay::Grey {
                     (0, 1.0 - marker.role as f32 / self.spec.marker_roles as f32)

@@ -42,7 +42,7 @@ pub fn read<'a>(graph: &'a Graph, interface: &Interface, architecture: &Architec
     let first =
         (cuts_first || preprocessor.context().is_some()).then(|| images(graph, interface, "first/", 1)[0]);
 
-    let [top, left] = preprocessor.centre();
+    let [top, left] = preprocessor.centre().map(|pixels| pixels as usize);
     let mut images = Vec::new();
     if let Some(map) = preprocessor.image() {
         let crop = |frame: Var<'a>| frame.narrow(0, top, map.height).narrow(1, left, map.width);

@@ -25,6 +25,17 @@ pub(super) fn items(stage: Stage, maps: usize) -> usize {
     }
 }
 
+/// About how many times a thread's loops turn for one item.
+pub(super) fn turns(stage: Stage) -> usize {
+    match stage.op {
+        Op::Conv(conv) => conv.kernel[0] * conv.kernel[1] * (stage.input.channels + 2),
+        Op::LayerNorm { .. } => 2 * stage.input.channels + stage.input.channels.div_ceil(NORM_PARTS) + 4,
+        Op::SoftArgmax { .. } => 2 * stage.input.cells() + 4,
+        Op::Pool { size, .. } => (size + 1) * (size + 1),
+        Op::Affine => 2,
+    }
+}
+
 #[cube]
 pub(super) fn activate(value: f32, #[comptime] relu: bool) -> f32 {
     if relu { value.max(0.0) } else { value }

@@ -13,14 +13,22 @@ use crate::cem::program::{Program, Search, Stage};
 const MEMORY: usize = 32 << 10;
 /// Past this many multiply-adds a candidate, tiles reuse the weights better.
 const MULTIPLY_ADDS: usize = 1 << 17;
+/// Mesa's software driver silently ends a thread's loops after 65,535 turns in all.
+const TURNS: usize = 55_000;
 
-/// How many candidates go through the layers together, or `None` if the head is too large.
+/// How many candidates go through the layers together, or `None` if the search is too large.
 pub(super) fn chunk(program: &Program, search: Search, like: &CubeTensor) -> Option<usize> {
     let words = MEMORY.min(like.client.properties().hardware.max_shared_memory_size) / 4;
     // The 64 are for padding between the arrays.
     let spare = words.checked_sub(search.samples + search.elites + 2 * program.action_dim + 64)?;
     let chunk = [64, 32, 16, 8, 4].into_iter().find(|chunk| 2 * chunk * program.widest() <= spare)?;
-    (program.multiply_adds() <= MULTIPLY_ADDS).then_some(chunk.min(search.samples.next_power_of_two()))
+    let chunk = chunk.min(search.samples.next_power_of_two());
+    let turns = |&stage: &Stage| stage::items(stage, chunk).div_ceil(THREADS) * stage::turns(stage);
+    let a_chunk = program.action.iter().chain(&program.head).map(turns).sum::<usize>()
+        + 2 * (chunk * program.widest()).div_ceil(THREADS);
+    let refit = search.samples.div_ceil(THREADS) * search.samples + 2 * search.elites;
+    let in_all = search.iterations * (search.samples.div_ceil(chunk) * a_chunk + refit);
+    (program.multiply_adds() <= MULTIPLY_ADDS && in_all <= TURNS).then_some(chunk)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

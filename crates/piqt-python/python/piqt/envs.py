@@ -25,7 +25,7 @@ LIMIT = 8
 
 def _open(
     experiment: Path, split: Split, count: int | None, encoder: Path | None, settings: dict[str, Any]
-) -> tuple[_piqt.Worlds, spaces.Dict, spaces.Box]:
+) -> tuple[_piqt.Worlds, spaces.Space[Any], spaces.Space[Any]]:
     if split not in ("train", "held-out"):
         raise ValueError(f"split is {split!r}, but must be 'train' or 'held-out'")
     worlds = _piqt.Worlds(os.fspath(experiment), json.dumps(settings), split == "held-out", count, encoder)
@@ -65,7 +65,9 @@ class Env(gymnasium.Env[Observation, NDArray[np.float32]]):
         self.render_mode = render_mode
         self._frame: NDArray[np.uint8] | None = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         """`options={"task": ...}` takes an instruction that `piqt tasks` lists."""
         super().reset(seed=seed)
         if seed is None and self._frame is None:
