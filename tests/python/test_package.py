@@ -92,7 +92,9 @@ def test_the_examples_in_the_docs_run(desk, page):
                 continue
             for words in re.findall(r"^piqt (.*?)(?: +#.*)?$", code, re.MULTILINE):
                 words = re.sub(
-                    r"--minutes \d+", "--preset debug --steps 10", re.sub(r"--episodes \d+", "--episodes 8", words)
+                    r"--minutes \d+",
+                    "--preset debug --steps 10 --set env.image=[64,64]",
+                    re.sub(r"--episodes \d+", "--episodes 8", words),
                 )
                 if words.startswith("serve"):
                     servers.append(desk.start(words + " --port 0"))

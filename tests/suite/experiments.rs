@@ -18,7 +18,7 @@ fn the_default_is_all_three_skills_under_concurrent_control() {
     assert_eq!(keys("eval run --episodes 30 --split held-out"), ["knock", "move", "pick"]);
     assert_eq!(keys("eval run --episodes 5 --experiment saycan-knock --set env.control=blocking"), ["knock"]);
     assert!(desk.metrics().pop().unwrap()["eval_success/move"].is_number());
-    desk.refused("eval run --experiment six-objects", "was trained on");
+    desk.refused("eval run --experiment six-objects", "the policy reads `markers`");
 }
 
 #[test]
