@@ -61,7 +61,7 @@ fn pointing_at_the_marked_dot_is_learned_and_the_future_is_predicted() {
     let losses = train_to(&mut trainer, 3000).losses;
     assert!(success(&trainer) > 0.9, "{}", success(&trainer));
 
-    let loss = |name| losses.iter().find(|loss| loss.0 == name).unwrap().1;
+    let loss = |name: &str| losses.iter().find(|loss| loss.0 == name).unwrap().1;
     assert!(loss("predictive_information") > 1.0, "{losses:?}");
     assert!(loss("predictive_information_shuffled") < 0.0, "{losses:?}");
 }

@@ -11,5 +11,6 @@ mod learning;
 mod resume;
 mod search;
 mod sentences;
+mod studies;
 mod support;
 mod worlds;

@@ -26,6 +26,7 @@ fn crates_depend_only_on_those_below_them() {
         ("piqt-gym", &["piqt-core"]),
         ("piqt-data", &["piqt-core"]),
         ("piqt-serve", &["piqt-core"]),
+        ("piqt-report", &["piqt-core"]),
         ("piqt-onnx", &["piqt-core", "piqt-kernels", "piqt-model", "piqt-algo"]),
         ("piqt-text", &["piqt-core"]),
         ("piqt-kernels", &[]),
@@ -51,7 +52,16 @@ fn each_large_library_stays_in_its_crates() {
     assert_eq!(users("pulp"), ["piqt-kernels"]);
     assert_eq!(users("rapier"), ["piqt-sim"]);
     assert_eq!(users("pyo3"), ["piqt-python"]);
-    for member in ["piqt-core", "piqt-sim", "piqt-replay", "piqt-gym", "piqt-data", "piqt-serve", "xtask"] {
+    for member in [
+        "piqt-core",
+        "piqt-sim",
+        "piqt-replay",
+        "piqt-gym",
+        "piqt-data",
+        "piqt-report",
+        "piqt-serve",
+        "xtask",
+    ] {
         assert!(!users("burn").contains(&member), "{member} must build without Burn");
     }
 }

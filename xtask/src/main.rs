@@ -14,6 +14,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND [ARGS]
 
   train, eval, watch, tasks, embed, doctor,
+  study, report, probe,
   dataset, serve, export                     build piqt, then run that command
   bench-cem, bench-train, bench-sim          build piqt, then run that benchmark
   gpu-check                                  doctor, benchmarks and a short training on the GPU
@@ -24,9 +25,8 @@ fn main() -> ExitCode {
     let command = args.first().and_then(|command| command.to_str()).unwrap_or_default();
     let forward = |words: &[&str]| hand_over(build_piqt(&args)?, words, &args[1..]);
     let outcome: Result<()> = match command {
-        "train" | "eval" | "watch" | "tasks" | "embed" | "doctor" | "dataset" | "serve" | "export" => {
-            forward(&[command])
-        }
+        "train" | "eval" | "watch" | "tasks" | "embed" | "doctor" | "dataset" | "serve" | "export"
+        | "study" | "report" | "probe" => forward(&[command]),
         "bench-cem" | "bench-train" | "bench-sim" => forward(&command.split('-').collect::<Vec<_>>()),
         "gpu-check" => gpu_check::run(&args[1..]),
         "ci" if args.len() == 1 => ci::run(),

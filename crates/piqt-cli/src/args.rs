@@ -23,6 +23,12 @@ pub enum Command {
     Eval(EvalArgs),
     /// Record a policy at work as a GIF
     Watch(WatchArgs),
+    /// Train and measure a grid of settings and seeds
+    Study(StudyArgs),
+    /// Show runs or studies in one HTML page
+    Report(ReportArgs),
+    /// Measure what a run's network has learned, and how its losses pull
+    Probe(ProbeArgs),
     /// Record, describe or convert logged episodes
     #[command(subcommand)]
     Dataset(DatasetCommand),
@@ -178,6 +184,62 @@ pub struct WatchArgs {
     pub episodes: u32,
     #[arg(long, value_name = "FILE.gif")]
     pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub struct StudyArgs {
+    /// A FILE.toml, or `paper` for the paper's experiments
+    #[arg(value_name = "STUDY")]
+    pub study: PathBuf,
+    /// A new folder, or the study's own to go on with [default: runs/STUDY]
+    #[arg(long, value_name = "FOLDER")]
+    pub out: Option<PathBuf>,
+    /// Train only the runs of this grid; may be repeated
+    #[arg(long, value_name = "GRID")]
+    pub only: Vec<String>,
+    /// Runs at once. They share the threads, and each has a replay of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
+    pub jobs: u16,
+    /// Check the study and list its runs, without training
+    #[arg(long)]
+    pub dry_run: bool,
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceArg,
+    /// Print the differences between arms as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Folders. Runs that differ only in their seeds are pooled, and the first are the baseline
+    #[arg(value_name = "RUN_OR_STUDY", required = true)]
+    pub folders: Vec<PathBuf>,
+    /// [default: report.html in the folder, or for several comparison.html in the first]
+    #[arg(long, value_name = "FILE.html")]
+    pub out: Option<PathBuf>,
+    /// Evaluate each unfinished run on this many episodes [default: run.final_eval_episodes, but 0 for a --gym]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=1_000_000))]
+    pub episodes: Option<u32>,
+    /// Print the differences between arms as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
+}
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// A run folder
+    #[arg(value_name = "RUN")]
+    pub run: PathBuf,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub encoder: EncoderArg,
 }
 
 #[derive(Subcommand)]

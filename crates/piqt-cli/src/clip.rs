@@ -1,5 +1,6 @@
 //! A GIF of a policy at work.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
@@ -28,7 +29,7 @@ struct Film {
     context: Context,
 }
 
-fn enlarged(size: [usize; 2]) -> [usize; 2] {
+pub fn enlarged(size: [usize; 2]) -> [usize; 2] {
     size.map(|side| (side * SIDE / size[0].max(size[1])).max(16))
 }
 
@@ -90,22 +91,21 @@ fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) ->
     (0..steps).step_by(stride).chain([steps]).map(frame).collect()
 }
 
-/// Writes the clip, and returns how many episodes succeeded, or `None` if there is nothing to see.
-pub fn record(
+/// A GIF of the evaluation episodes with these indices, and how many succeeded. `None` if there is nothing to see.
+pub fn gif(
     place: &Place,
     interface: &Interface,
     behaviour: Behaviour,
     tasks: &TaskSampler,
-    episodes: u64,
+    indices: Range<u64>,
     seed: Seed,
-    path: &Path,
-) -> Result<Option<usize>> {
+) -> Result<Option<(Vec<u8>, usize)>> {
     let keep = if place.world().is_some() { Keep::Nothing } else { Keep::Pictures };
     let mut worker = Worker::new(&*place.factory(interface, 0.0, keep)?, behaviour)?;
     let (mut bytes, mut successes) = (Vec::new(), 0);
     let mut gif = GifEncoder::new_with_speed(&mut bytes, 15);
     gif.set_repeat(Repeat::Infinite)?;
-    for index in 0..episodes {
+    for index in indices {
         let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
         successes += usize::from(episode.success);
         let film = match place.world() {
@@ -116,5 +116,21 @@ pub fn record(
         gif.encode_frames(draw(&film, &episode, &worker, interface.tells_success))?;
     }
     drop(gif);
-    write_atomically(path, |out| Ok(out.write_all(&bytes)?)).map(|()| Some(successes))
+    Ok(Some((bytes, successes)))
+}
+
+/// Writes the first episodes' [`gif`], and returns how many succeeded.
+pub fn record(
+    place: &Place,
+    interface: &Interface,
+    behaviour: Behaviour,
+    tasks: &TaskSampler,
+    episodes: u64,
+    seed: Seed,
+    path: &Path,
+) -> Result<Option<usize>> {
+    let write = |(bytes, successes): (Vec<u8>, _)| {
+        write_atomically(path, |out| Ok(out.write_all(&bytes)?)).map(|()| successes)
+    };
+    gif(place, interface, behaviour, tasks, 0..episodes, seed)?.map(write).transpose()
 }

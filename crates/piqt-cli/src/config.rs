@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use piqt_core::read_at_most;
+use piqt_data::Dataset;
 use piqt_gym::GymConfig;
 use piqt_sim::{EXPERIMENTS, SimConfig};
 use piqt_train::Config;
@@ -20,20 +21,39 @@ const PRESETS: [(&str, &str); 3] = [
 const RECIPES: &str = include_str!("../../../assets/presets/recipes.toml");
 const MAX_FILE_MB: u64 = 1;
 
-pub fn read_file(path: &Path) -> Result<Table> {
+pub fn read_table(path: &Path) -> Result<Table> {
     let read = || {
         let bytes = read_at_most(path, MAX_FILE_MB)?;
-        let mut table: Table =
-            str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?;
-        if let Some(Value::String(name)) = table.get_mut("experiment") {
-            *name = world::named_in(path, name);
-        }
-        if let Some(Value::String(dataset)) = table.get_mut("dataset") {
-            *dataset = path.with_file_name(&dataset).to_string_lossy().into();
-        }
-        anyhow::Ok(table)
+        anyhow::Ok(str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?)
     };
     read().with_context(|| format!("cannot read the configuration {}", path.display()))
+}
+
+/// Settings from the file at `path`, with their paths as that file means them.
+pub fn anchored(mut table: Table, path: &Path) -> Table {
+    if let Some(Value::String(name)) = table.get_mut("experiment") {
+        *name = world::named_in(path, name);
+    }
+    if let Some(Value::String(dataset)) = table.get_mut("dataset") {
+        *dataset = path.with_file_name(&dataset).to_string_lossy().into();
+    }
+    table
+}
+
+/// Each value that is not a table, under its dotted key.
+pub fn leaves(table: Table) -> Vec<(String, Value)> {
+    let under = |(key, value): (String, Value)| match value {
+        Value::Table(inner) => {
+            leaves(inner).into_iter().map(|(rest, value)| (format!("{key}.{rest}"), value)).collect()
+        }
+        value => vec![(key, value)],
+    };
+    table.into_iter().flat_map(under).collect()
+}
+
+/// As `--set` takes it.
+pub fn written((key, value): &(String, Value)) -> String {
+    format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), Into::into))
 }
 
 /// Tables merge key by key; anything else, a list of layers too, is replaced whole.
@@ -93,7 +113,7 @@ fn recipes(user: &Table) -> impl Iterator<Item = &str> {
         inner("collect", "ratio").is_none_or(|ratio| ![Value::from(0), Value::from(0.0)].contains(ratio));
     let offline = dataset && !(collects && (gym || user.contains_key("experiment")));
     let unscripted = gym && inner("env", "explorer").is_none() && !offline;
-    let situations = [("gym", gym), ("unscripted", unscripted), ("dataset", dataset), ("offline", offline)];
+    let situations = [("gym", gym), ("unscripted", unscripted), ("dataset", dataset)];
     let experiment = user.get("experiment").and_then(Value::as_str);
     experiment.into_iter().chain(situations.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name))
 }
@@ -130,6 +150,34 @@ pub fn resolve(mut user: Table) -> Result<Config> {
     let config = Config { env: env_section(env, table.contains_key("experiment"))?, ..parse(table)? };
     config.validate()?;
     Ok(config)
+}
+
+/// `resolve`, with what a dataset implies.
+pub fn for_new_run(mut user: Table) -> Result<Config> {
+    let mut base = Table::new();
+    let has_place = user.contains_key("experiment") || user.contains_key("gym");
+    if let Some(Value::String(path)) = user.get_mut("dataset") {
+        // The run can then be resumed from any folder.
+        *path = std::path::absolute(&path).context("the dataset's path is empty")?.to_string_lossy().into();
+        if !has_place {
+            base = offline_settings(&Dataset::open(Path::new(path))?)?;
+        }
+    }
+    merge(&mut base, user);
+    resolve(base)
+}
+
+/// Nothing is collected. If the dataset is from a built-in world, the policy is evaluated there.
+fn offline_settings(dataset: &Dataset) -> Result<Table> {
+    let mut table = Table::new();
+    apply(&mut table, &["collect.ratio=0", "collect.scripted_episodes=0"])?;
+    let Some(origin) = &dataset.about.origin else { return Ok(table) };
+    if let Some(name) = origin["experiment"].as_str().filter(|name| piqt_sim::EXPERIMENTS.contains(name)) {
+        let mut env = Table::try_from(&origin["env"]).context("the dataset's world has no settings")?;
+        env.remove("image");
+        table.extend([("experiment".into(), name.into()), ("env".into(), env.into())]);
+    }
+    Ok(table)
 }
 
 /// `resolve` for `KEY=VALUE` settings alone.

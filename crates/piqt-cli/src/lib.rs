@@ -6,13 +6,20 @@ mod clip;
 mod commands;
 pub mod config;
 mod device;
+mod exhibits;
+mod interrupt;
 mod log;
+mod measure;
 mod place;
 mod player;
 mod progress;
+mod report;
 pub mod run_folder;
+mod stored;
+mod study;
 mod supply;
 mod tensorboard;
+mod training;
 pub mod workloads;
 pub mod world;
 
@@ -48,6 +55,9 @@ fn run(cli: Cli) -> Result<u8> {
         Command::Train(args) => commands::train(args)?,
         Command::Eval(args) => commands::eval(args)?,
         Command::Watch(args) => commands::watch(args)?,
+        Command::Study(args) => commands::study(args)?,
+        Command::Report(args) => commands::report(args)?,
+        Command::Probe(args) => commands::probe(args)?,
         Command::Dataset(command) => commands::dataset(command)?,
         Command::Serve(args) => commands::serve(args)?,
         Command::Export(args) => commands::export(&args)?,

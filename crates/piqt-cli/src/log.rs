@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::tensorboard;
 
+const METRICS: &str = "metrics.jsonl";
+
 #[derive(Serialize, Deserialize)]
 pub struct Line {
     #[serde(flatten)]
@@ -44,26 +46,31 @@ impl Line {
     }
 }
 
+/// A run's lines, but for a last one that is still being written or that a crash cut short.
+pub fn read(folder: &Path) -> Result<Vec<Line>> {
+    let metrics = folder.join(METRICS);
+    let text = match fs::read_to_string(&metrics) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        text => text.with_context(|| format!("cannot read {}", metrics.display()))?,
+    };
+    let mut lines = Vec::new();
+    for (index, text) in text.split_inclusive('\n').enumerate().filter(|(_, text)| !text.trim().is_empty()) {
+        match serde_json::from_str::<Line>(text) {
+            Err(_) if !text.ends_with('\n') => {}
+            line => lines.push(line.with_context(|| {
+                format!("line {} of {} is damaged; mend or delete it", index + 1, metrics.display())
+            })?),
+        }
+    }
+    Ok(lines)
+}
+
 impl Log {
     /// Opens the log to go on from `counters`. Lines after that point tell of work that a crash
-    /// lost, and are dropped, as is a last line that it cut short.
+    /// lost, and are dropped.
     pub fn open(folder: &Path, counters: Counters) -> Result<Self> {
-        let (metrics, events) = (folder.join("metrics.jsonl"), folder.join("events.out.tfevents.piqt"));
-        let text = match fs::read_to_string(&metrics) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            text => text.with_context(|| format!("cannot read {}", metrics.display()))?,
-        };
-        let mut lines = Vec::new();
-        for (index, text) in
-            text.split_inclusive('\n').enumerate().filter(|(_, text)| !text.trim().is_empty())
-        {
-            match serde_json::from_str::<Line>(text) {
-                Err(_) if !text.ends_with('\n') => {}
-                line => lines.push(line.with_context(|| {
-                    format!("line {} of {} is damaged; mend or delete it", index + 1, metrics.display())
-                })?),
-            }
-        }
+        let (metrics, events) = (folder.join(METRICS), folder.join("events.out.tfevents.piqt"));
+        let mut lines = read(folder)?;
         lines.retain(|line| {
             line.counters.step <= counters.step && line.counters.episodes <= counters.episodes
         });
@@ -96,7 +103,7 @@ impl Log {
         }
         (0..round.episodes).for_each(|index| self.add("diverged", (index < round.diverged.len()).into()));
         round.returns.iter().filter(|_| !round.scripted).for_each(|&value| self.add("return", value));
-        round.losses.iter().for_each(|&(name, value)| self.add(name, value));
+        round.losses.iter().for_each(|(name, value)| self.add(name, *value));
     }
 
     pub fn add_evaluation(&mut self, evaluation: &Evaluation) {

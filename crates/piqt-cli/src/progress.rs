@@ -22,6 +22,7 @@ const TICKS: f64 = 1000.0;
 
 pub struct Progress {
     bar: ProgressBar,
+    shown: bool,
     budget: Budget,
     started: Instant,
     from: Counters,
@@ -32,11 +33,21 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(budget: Budget, from: Counters, started: Instant) -> Self {
+    pub fn new(budget: Budget, from: Counters, started: Instant, shown: bool) -> Self {
         let style =
             ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}").expect("the template is valid");
-        let bar = ProgressBar::new(TICKS as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, budget, started, from, recent: VecDeque::new(), scripted: false, learning_from: from }
+        let bar = if shown { ProgressBar::new(TICKS as u64) } else { ProgressBar::hidden() };
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
+        Self {
+            bar,
+            shown,
+            budget,
+            started,
+            from,
+            recent: VecDeque::new(),
+            scripted: false,
+            learning_from: from,
+        }
     }
 
     pub fn update(&mut self, round: &Round, now: Counters) {
@@ -85,7 +96,7 @@ impl Progress {
 
     /// Where there is no terminal to draw on, prints the bar's text as a line.
     pub fn print_if_hidden(&self) {
-        if self.bar.is_hidden() {
+        if self.shown && self.bar.is_hidden() {
             eprintln!("{}", self.bar.message());
         }
     }

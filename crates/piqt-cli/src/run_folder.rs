@@ -4,28 +4,22 @@ use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use piqt_core::outside::Interface;
 use piqt_core::write_atomically;
 use piqt_sim::Experiment;
+use piqt_text::Sentences;
 use piqt_train::{Config, Snapshot, Trainer};
 
-use serde::{Deserialize, Serialize};
-
+use crate::place::Place;
+use crate::stored::Stored;
 use crate::{config, world};
 
 const CONFIG: &str = "config.toml";
+pub(crate) const LOCK: &str = ".lock";
 const POLICY: &str = "policy.safetensors";
-
-const INTERFACE: &str = "interface.json";
-const INTERFACE_VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    interface: T,
-}
 
 pub struct RunFolder {
     pub path: PathBuf,
@@ -57,54 +51,15 @@ impl RunFolder {
             fs::create_dir_all(copy.parent().expect("it is in a folder"))?;
             write_atomically(&copy, |out| Ok(out.write_all(bytes)?))?;
         }
-        let interface = Versioned { version: INTERFACE_VERSION, interface: &trainer.interface };
-        write_atomically(&folder.path.join(INTERFACE), |out| {
-            Ok(serde_json::to_writer_pretty(out, &interface)?)
-        })?;
+        trainer.interface.write(&Interface::path_in(&folder.path))?;
         write_atomically(&folder.path.join(CONFIG), |out| {
             Ok(out.write_all(toml::to_string(config)?.as_bytes())?)
         })?;
         Ok(folder)
     }
 
-    pub fn open(path: &Path) -> Result<(Self, Config)> {
-        let file = path.join(CONFIG);
-        ensure!(file.is_file(), "{} is not a run folder: it has no {CONFIG}", path.display());
-        let config =
-            config::resolve(config::read_file(&file)?).with_context(|| format!("in {}", file.display()))?;
-        Ok((Self::lock(path.into())?, config))
-    }
-
-    fn lock(path: PathBuf) -> Result<Self> {
-        let lock = File::create(path.join(".lock"))
-            .with_context(|| format!("cannot write in {}", path.display()))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                bail!("another piqt is training in {}; stop it first", path.display())
-            }
-            other => other.with_context(|| format!("cannot lock {}", path.display()))?,
-        }
-        Ok(Self { path, _lock: lock })
-    }
-
-    /// How the run reads its observations, as that was settled when it began.
-    pub fn interface(&self) -> Result<Interface> {
-        let path = self.path.join(INTERFACE);
-        let read = || {
-            let Versioned::<serde_json::Value> { version, interface } =
-                serde_json::from_slice(&fs::read(&path)?)?;
-            ensure!(
-                version == INTERFACE_VERSION,
-                "it has format version {version} and this piqt reads {INTERFACE_VERSION}; upgrade piqt"
-            );
-            let interface: Interface = serde_json::from_value(interface)?;
-            interface.validate().map(|()| interface)
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    pub fn checkpoint(&self) -> PathBuf {
-        self.path.join("checkpoint")
+    pub fn lock(path: PathBuf) -> Result<Self> {
+        Ok(Self { _lock: lock(&path)?, path })
     }
 
     pub fn policy(&self) -> PathBuf {
@@ -113,9 +68,48 @@ impl RunFolder {
 
     /// The checkpoint, then the policy.
     pub fn save(&self, trainer: &mut Trainer) -> Result<()> {
-        trainer.save(&self.checkpoint())?;
+        trainer.save(&checkpoint(&self.path))?;
         trainer.snapshot()?.save(&self.policy())
     }
+}
+
+/// Keeps other processes from training in `folder` until it is dropped.
+pub(crate) fn lock(folder: &Path) -> Result<File> {
+    let lock =
+        File::create(folder.join(LOCK)).with_context(|| format!("cannot write in {}", folder.display()))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            bail!("another piqt is training in {}; stop it first", folder.display())
+        }
+        other => other.map(|()| lock).with_context(|| format!("cannot lock {}", folder.display())),
+    }
+}
+
+/// A run's settings. A user's own experiment is named as it is stored: from the run's folder.
+pub fn config(run: &Path) -> Result<Config> {
+    let file = run.join(CONFIG);
+    ensure!(file.is_file(), "{} is not a run folder: it has no {CONFIG}", run.display());
+    let stored = config::read_table(&file)?;
+    let mut table = config::anchored(stored.clone(), &file);
+    table.extend(stored.into_iter().filter(|(key, _)| key == "experiment"));
+    config::resolve(table).with_context(|| format!("in {}", file.display()))
+}
+
+/// Where a run with these settings plays, if it does.
+pub(crate) fn place(run: &Path, config: &Config, sentences: &Arc<Sentences>) -> Result<Option<Place>> {
+    let experiment = config.experiment.as_deref().map(|name| world::named_in(&run.join(CONFIG), name));
+    Place::open(experiment.as_deref(), config.gym.as_deref(), &config.env, sentences)
+}
+
+/// How a run reads its observations, as that was settled when it began.
+pub fn interface(run: &Path) -> Result<Interface> {
+    let path = Interface::path_in(run);
+    let interface = Interface::read(&path)?;
+    interface.validate().map(|()| interface).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn checkpoint(run: &Path) -> PathBuf {
+    run.join("checkpoint")
 }
 
 fn next_free(experiment: &OsStr) -> Result<PathBuf> {

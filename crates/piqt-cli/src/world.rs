@@ -57,6 +57,19 @@ impl World {
         split
     }
 
+    /// The world and split that test what training never saw, if there is any such thing.
+    pub fn held_out(&self) -> Option<(Self, Split)> {
+        let mut world = self.clone();
+        let split = world.choose(Split::HeldOut);
+        let mut tasks = (0..self.experiment.tasks.len())
+            .filter(|&task| self.experiment.tasks[task].split == split)
+            .peekable();
+        let can_be_told = |task| {
+            !self.is_told_by_language() || !self.experiment.sentences(task, world.config.wordings).is_empty()
+        };
+        (tasks.peek().is_some() && tasks.all(can_be_told)).then_some((world, split))
+    }
+
     pub fn make(&self) -> Result<Box<dyn Env>> {
         let sim = Sim::new(self.experiment.clone(), &self.config)?;
         Ok(if self.is_told_by_language() {

@@ -47,6 +47,11 @@ pub trait Env: Send {
         Ok(None)
     }
 
+    /// What is true now that the policy is not told, by name. Only probes of a trained network read it.
+    fn facts(&self) -> Vec<(&'static str, Vec<f32>)> {
+        Vec::new()
+    }
+
     /// The most copies of it that may play at once.
     fn copies(&self) -> usize {
         usize::MAX

@@ -25,6 +25,8 @@ pub enum Role {
     Reading = 7,
     /// Indexed by request: the search of a policy that someone else drives.
     Acting = 8,
+    /// Shuffling and resampling in measurements.
+    Analysis = 9,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

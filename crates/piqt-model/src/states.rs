@@ -41,6 +41,7 @@ pub struct Tasks {
 }
 
 /// A batch of observations with their tasks, on a device.
+#[derive(Clone)]
 pub struct States {
     /// One batch for each tower that reads pixels.
     pub images: Vec<Pixels>,

@@ -146,6 +146,21 @@ impl Env for Sim {
         episode.bounds(robot).clip(&mut action);
         Ok(Some(action.to_vec()))
     }
+
+    fn facts(&self) -> Vec<(&'static str, Vec<f32>)> {
+        let Some(Episode { scene: Scene { physics, base, .. }, .. }) = &self.episode else {
+            return Vec::new();
+        };
+        let (target, space) = (&physics.items[TARGET], &self.experiment.robot.workspace);
+        // The few targets that fall off the surface would otherwise be all the variance.
+        let position = (target.centre() - *base).clamp(space.low, space.high);
+        vec![
+            ("target_position", position.to_array().into()),
+            ("target_from_gripper", (position + *base - physics.tool().position).to_array().into()),
+            ("target_tilt", vec![target.tilt()]),
+            ("held", vec![target.held.into()]),
+        ]
+    }
 }
 
 impl Episode {

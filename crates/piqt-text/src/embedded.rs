@@ -42,4 +42,8 @@ impl<E: Env> Env for Embedded<E> {
     fn scripted_action(&mut self) -> Result<Option<Vec<f32>>> {
         self.env.scripted_action()
     }
+
+    fn facts(&self) -> Vec<(&'static str, Vec<f32>)> {
+        self.env.facts()
+    }
 }

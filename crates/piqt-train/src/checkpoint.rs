@@ -44,6 +44,23 @@ fn file_name(numbers: &Range<u64>) -> String {
     format!("{:010}-{:010}{EPISODES}", numbers.start, numbers.end)
 }
 
+pub fn is_checkpoint(folder: &Path) -> bool {
+    folder.join(STATE).exists()
+}
+
+/// Removes a checkpoint's unfinished files, and its episode files but for `kept`.
+pub fn remove_episodes(folder: &Path, kept: &[Range<u64>]) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if name.starts_with(UNFINISHED)
+            || name.ends_with(EPISODES) && !kept.iter().any(|file| file_name(file) == name)
+        {
+            fs::remove_file(folder.join(name))?;
+        }
+    }
+    Ok(())
+}
+
 impl Trainer {
     fn tensors(&self) -> Vec<(String, Tensor<1>)> {
         let (learner, updater) = (&self.learning.learner, &self.learning.updater);
@@ -104,15 +121,7 @@ impl Trainer {
         tensor_file::write(&folder.join(STATE), FORMAT, &info, tensors.collect())?;
         self.saved = info.files;
 
-        for entry in fs::read_dir(folder)? {
-            let name = entry?.file_name().to_string_lossy().into_owned();
-            if name.starts_with(UNFINISHED)
-                || name.ends_with(EPISODES) && !self.saved.iter().any(|file| file_name(file) == name)
-            {
-                fs::remove_file(folder.join(name))?;
-            }
-        }
-        Ok(())
+        remove_episodes(folder, &self.saved)
     }
 
     /// Takes on the whole state of a checkpoint, or fails.
@@ -149,12 +158,24 @@ impl Trainer {
         Ok(())
     }
 
+    /// Takes on a checkpoint's networks and counters alone, to measure them. False if there is none.
+    pub fn restore_networks(&mut self, folder: &Path) -> Result<bool> {
+        let (path, exists) = (folder.join(STATE), is_checkpoint(folder));
+        if exists {
+            self.counters = self
+                .restore_state(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?
+                .counters;
+        }
+        Ok(exists)
+    }
+
     fn restore_state(&mut self, path: &Path) -> Result<Info> {
         let (info, mut stored) = tensor_file::read::<Info>(path, FORMAT)?;
         ensure!(
             info.spec == self.architecture.spec
                 && info.model == self.config.model
-                && info.dataset.is_some() == self.feed.is_some(),
+                && info.dataset.is_some() == self.config.dataset.is_some(),
             "it was saved with other dataset, [model] or [env] settings than the run's config.toml now has; undo that edit"
         );
         let load = |(name, like): (String, Tensor<1>)| {

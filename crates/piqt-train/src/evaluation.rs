@@ -1,12 +1,26 @@
 //! Success rates on scenes that training never drew.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use piqt_core::{Ending, EnvFactory, Role, Seed, Split, Task, TaskSampler};
+use piqt_core::{Ending, EnvFactory, Episode, Role, Seed, Split, Task, TaskSampler};
 use serde::Serialize;
 
 use crate::rollout::{Behaviour, play_many};
+
+/// An evaluation keeps its first episodes, up to this many and this size in all.
+const KEPT: u64 = 300;
+const KEPT_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Kept {
+    pub episode: Episode,
+    /// Of its evaluation stream, which plays it again.
+    pub index: u64,
+    /// The seed of its scene.
+    pub scene: u64,
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Evaluation {
@@ -21,6 +35,11 @@ pub struct Evaluation {
     pub diverged: usize,
     pub by_skill: BTreeMap<String, f64>,
     pub by_task: BTreeMap<String, f64>,
+    /// Episodes won and played.
+    #[serde(skip)]
+    pub counts_by_task: BTreeMap<String, [usize; 2]>,
+    #[serde(skip)]
+    pub kept: Vec<Kept>,
 }
 
 /// Plays `episodes` of the split's tasks. `None` if `stop` cut it short.
@@ -34,20 +53,29 @@ pub fn evaluate(
 ) -> Result<Option<Evaluation>> {
     let tasks = make_env()?.tasks().to_vec();
     let sampler = TaskSampler::new(&tasks, split)?;
+    let bytes = AtomicUsize::new(0);
     let outcomes = play_many(make_env, behaviour, 0..episodes as u64, stop, |worker, index| {
         let episode = worker.play(&sampler, &mut seed.stream(Role::Evaluation, index))?;
-        Ok((&tasks[episode.task], episode.success, episode.steps(), episode.ending, worker.score))
+        let outcome = (&tasks[episode.task], episode.success, episode.steps(), episode.ending, worker.score);
+        let keep = index < KEPT
+            && episode.ending != Ending::Diverged
+            && bytes.fetch_add(episode.bytes(), Ordering::Relaxed) < KEPT_BYTES;
+        Ok((outcome, keep.then_some(Kept { episode, index, scene: worker.scene })))
     })?;
+    let (outcomes, kept): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
     if outcomes.len() < episodes {
         return Ok(None);
     }
-    let rates = |name: fn(&Task) -> &String| {
-        let mut counts = BTreeMap::<_, (f64, f64)>::new();
+    let counts = |name: fn(&Task) -> &String| {
+        let mut counts = BTreeMap::<_, [usize; 2]>::new();
         for (task, success, ..) in &outcomes {
-            let (won, played) = counts.entry(name(task).clone()).or_default();
-            (*won, *played) = (*won + f64::from(*success), *played + 1.0);
+            let [won, played] = counts.entry(name(task).clone()).or_default();
+            (*won, *played) = (*won + usize::from(*success), *played + 1);
         }
-        counts.into_iter().map(|(name, (won, played))| (name, won / played)).collect()
+        counts
+    };
+    let rates = |name| {
+        counts(name).into_iter().map(|(name, [won, played])| (name, won as f64 / played as f64)).collect()
     };
     let success = outcomes.iter().filter(|outcome| outcome.1).count() as f64 / episodes as f64;
     Ok(Some(Evaluation {
@@ -59,6 +87,8 @@ pub fn evaluate(
         diverged: outcomes.iter().filter(|outcome| outcome.3 == Ending::Diverged).count(),
         by_skill: rates(|task| &task.skill),
         by_task: rates(|task| &task.instruction),
+        counts_by_task: counts(|task| &task.instruction),
+        kept: kept.into_iter().flatten().collect(),
     }))
 }
 

@@ -1,51 +1,15 @@
 //! The learner: the online network, its losses and its optimiser. Only here is there autodiff.
 
-use anyhow::Result;
-use burn::tensor::activation::sigmoid;
 use burn::tensor::{Device, Tensor};
-use piqt_algo::{Ceb, CebTerms, bellman_loss, foresight_loss, ranking_loss};
+use piqt_algo::{Ceb, bellman_loss, foresight_loss, ranking_loss};
 use piqt_core::{Role, Seed};
 use piqt_kernels::{Input, Kernels};
 use piqt_model::{Agent, Architecture, Pass, matrix, weights};
 
 use crate::config::{Config, RankingConfig, decay};
+use crate::losses::{BELLMAN, Losses};
 use crate::optimizer::Optimizer;
-use crate::to_host;
 use crate::updater::Labelled;
-
-/// One pass's losses. They stay on the device until someone asks.
-pub struct Losses {
-    pub total: Tensor<1>,
-    logits: Tensor<1>,
-    targets: Tensor<1>,
-    bellman: Tensor<1>,
-    ranking: Option<Tensor<1>>,
-    foresight: Option<Tensor<1>>,
-    ceb: Option<CebTerms>,
-}
-
-impl Losses {
-    /// Named batch means, in one read from the device.
-    pub fn read(self) -> Result<Vec<(&'static str, f64)>> {
-        let q = sigmoid(self.logits.without_autodiff());
-        let td_error = (q.clone() - self.targets).abs();
-        let mut values =
-            vec![("loss", self.total), ("bellman_loss", self.bellman), ("q", q), ("td_error", td_error)];
-        values.extend(self.ranking.map(|loss| ("ranking_loss", loss)));
-        values.extend(self.foresight.map(|loss| ("foresight_loss", loss)));
-        if let Some(ceb) = self.ceb {
-            values.push(("predictive_information_shuffled", ceb.shuffled_information()));
-            values.extend([
-                ("predictive_information", ceb.information),
-                ("ceb_loss", ceb.loss),
-                ("ceb_residual", ceb.residual),
-            ]);
-        }
-        let (names, means): (Vec<_>, _) =
-            values.into_iter().map(|(name, rows)| (name, rows.without_autodiff().mean())).unzip();
-        Ok(names.into_iter().zip(to_host(Tensor::cat(means, 0))?.into_iter().map(f64::from)).collect())
-    }
-}
 
 pub struct Learner {
     pub agent: Agent,
@@ -90,44 +54,39 @@ impl Learner {
         }
     }
 
-    pub fn losses(&self, batch: Labelled, pass: &mut Pass) -> Losses {
-        let (q, states) = (&self.agent.q, batch.states);
+    /// `agent` is the learner's own, or a copy of it outside autodiff.
+    pub(crate) fn losses(&self, agent: &Agent, batch: Labelled, pass: &mut Pass) -> Losses {
+        let (q, states) = (&agent.q, batch.states);
         let features = q.encode(&states, pass);
         let representations = q.represent(features.clone(), states.state.clone(), batch.actions, pass);
         let logits = q.logits(representations.clone(), pass);
-        let bellman = bellman_loss(logits.clone(), batch.targets.clone());
-        let mut each = bellman.clone();
+        let mut losses = Losses::new(logits.clone(), batch.targets.clone());
+        losses.add(BELLMAN, 1.0, bellman_loss(logits, batch.targets));
 
-        let ceb = batch.future.map(|(future, noise)| {
-            let past = self.agent.past.forward_rows(representations.flatten(1, 3), pass);
-            let terms = self.ceb.terms(past, self.agent.future.forward_rows(future, pass), noise);
-            each = each.clone() + terms.loss.clone() * self.ceb_weight;
-            terms
-        });
-        let mut total = each.mean();
-
-        let foresight = batch.changes.zip(self.agent.foresight.as_ref()).map(|(changes, head)| {
+        if let Some((future, noise)) = batch.future {
+            let past = agent.past.forward_rows(representations.flatten(1, 3), pass);
+            let terms = self.ceb.terms(past, agent.future.forward_rows(future, pass), noise);
+            losses.add("ceb", self.ceb_weight, terms.loss.clone());
+            losses.ceb = Some(terms);
+        }
+        if let Some((changes, head)) = batch.changes.zip(agent.foresight.as_ref()) {
             let foreseen = head.forward(Input::Maps(features.clone().narrow(0, 0, changes.dims()[0])), pass);
-            let loss = foresight_loss(foreseen.flatten(1, 3), changes).mean();
-            total = total.clone() + loss.clone() * self.foresight_weight;
-            loss
-        });
-        let ranking = batch.ranked.map(|actions| {
+            losses.add("foresight", self.foresight_weight, foresight_loss(foreseen.flatten(1, 3), changes));
+        }
+        if let Some(actions) = batch.ranked {
             let rows = actions.dims()[0];
             let scores = q.score(features.narrow(0, 0, rows), states.state.narrow(0, 0, rows), actions, pass);
-            let loss = ranking_loss(scores, self.ranking.sharpness as f32).mean();
-            total = total.clone()
-                + loss.clone() * (self.ranking.weight * decay(self.step, self.ranking.fade_steps));
-            loss
-        });
-        Losses { total, logits, targets: batch.targets, bellman, ranking, foresight, ceb }
+            let weight = self.ranking.weight * decay(self.step, self.ranking.fade_steps);
+            losses.add("ranking", weight, ranking_loss(scores, self.ranking.sharpness as f32));
+        }
+        losses
     }
 
     /// One forward and backward pass, which also moves batch norm's running statistics.
     pub fn gradient(&mut self, batch: Labelled, kernels: Kernels) -> (Tensor<1>, Losses) {
         let mut pass = Pass::training(kernels);
-        let losses = self.losses(batch, &mut pass);
-        let gradient = weights::flatten_gradients(&self.agent, &losses.total.backward());
+        let losses = self.losses(&self.agent, batch, &mut pass);
+        let gradient = weights::flatten_gradients(&self.agent, &losses.total().backward());
         pass.update_statistics(&mut self.agent, self.batch_norm_decay);
         (gradient, losses)
     }

@@ -7,7 +7,8 @@ use piqt_model::{Architecture, weights};
 
 use crate::batch::Batch;
 use crate::config::Config;
-use crate::learner::{Learner, Losses};
+use crate::learner::Learner;
+use crate::losses::Losses;
 use crate::updater::Updater;
 
 /// A learner and the updater that feeds it, on one device.

@@ -1,5 +1,5 @@
 //! The roles of training (collector, Bellman updater and learner), the loop that runs them in one
-//! process, checkpoints and evaluation. It knows environments only through the `Env` trait.
+//! process, checkpoints, evaluation and probes. It knows environments only through the `Env` trait.
 
 mod batch;
 mod checkpoint;
@@ -7,8 +7,10 @@ mod collector;
 pub mod config;
 mod evaluation;
 mod feed;
+mod inspect;
 mod learner;
 mod learning;
+mod losses;
 mod optimizer;
 mod pilot;
 mod policy;
@@ -18,11 +20,14 @@ mod trainer;
 mod updater;
 
 pub use batch::Batch;
+pub use checkpoint::{is_checkpoint, remove_episodes};
 pub use config::Config;
-pub use evaluation::{Evaluation, evaluate};
+pub use evaluation::{Evaluation, Kept, evaluate};
 pub use feed::{Feed, Logged};
-pub use learner::{Learner, Losses};
+pub use inspect::Probes;
+pub use learner::Learner;
 pub use learning::Learning;
+pub use losses::Losses;
 pub use optimizer::Optimizer;
 pub use pilot::Pilot;
 pub use policy::{Decision, Policy, PolicyInfo, Snapshot, fused};

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use burn::tensor::Device;
+use burn::tensor::activation::sigmoid;
 use piqt_algo::{Cem, VARIANCE_FLOOR};
 use piqt_core::outside::Interface;
 use piqt_core::{Context, Observation};
-use piqt_kernels::{Noise, Search};
-use piqt_model::{Architecture, Frozen, ModelConfig, Moment, QNetwork, Tasks, matrix, weights};
+use piqt_kernels::{Kernels, Noise, Search};
+use piqt_model::{Architecture, Frozen, ModelConfig, Moment, Pass, QNetwork, States, Tasks, matrix, weights};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, validate_cem};
@@ -127,12 +128,28 @@ impl Policy {
         self.start = Some((context.clone(), first.clone(), tasks.upload(1, &self.network.device())));
     }
 
-    /// Acts on the last of the observations `seen`. `seed` decides the candidates that the search draws.
-    pub fn act(&self, seen: &[Observation], seed: u64) -> Result<Decision> {
+    fn states(&self, seen: &[Observation]) -> Result<States> {
         let Architecture { preprocessor, spec, .. } = &self.architecture;
         let (context, first, tasks) = self.start.as_ref().context("reset the policy before it acts")?;
         let states = preprocessor.states(&[Moment { seen, first, context, corner: preprocessor.centre() }]);
-        let states = states.upload(tasks, spec, &self.network.device());
+        Ok(states.upload(tasks, spec, &self.network.device()))
+    }
+
+    /// Q of each of `actions`, which lie end to end, after the observations `seen`.
+    pub fn values(&self, seen: &[Observation], actions: Vec<f32>) -> Result<Vec<f32>> {
+        let (states, pass) = (self.states(seen)?, &mut Pass::inference(Kernels::Tuned));
+        let actions = matrix(actions, self.architecture.spec.action_dim, &self.network.device()).unsqueeze();
+        to_host(sigmoid(self.network.network().score(
+            self.network.encode(&states),
+            states.state,
+            actions,
+            pass,
+        )))
+    }
+
+    /// Acts on the last of the observations `seen`. `seed` decides the candidates that the search draws.
+    pub fn act(&self, seen: &[Observation], seed: u64) -> Result<Decision> {
+        let states = self.states(seen)?;
         let features = self.network.encode(&states);
         let best =
             self.network.head().search(features, states.state_and_bounds, self.search, Noise::new(seed));

@@ -20,8 +20,8 @@ use crate::collector::Collector;
 use crate::config::Config;
 use crate::evaluation::{Evaluation, evaluate};
 use crate::feed::{Feed, Logged};
-use crate::learner::Losses;
 use crate::learning::Learning;
+use crate::losses::Losses;
 use crate::policy::{PolicyInfo, Snapshot};
 use crate::rollout::Behaviour;
 use crate::to_host;
@@ -52,7 +52,7 @@ pub struct Round {
     pub episodes: usize,
     /// The number and task of each episode that was dropped because the simulation broke down.
     pub diverged: Vec<(u64, usize)>,
-    pub losses: Vec<(&'static str, f64)>,
+    pub losses: Vec<(String, f64)>,
 }
 
 /// Where episodes come from: an environment, a dataset or both.

@@ -13,6 +13,7 @@ use crate::config::{CebConfig, Config, TargetConfig};
 use crate::policy::fused;
 
 /// Everything that one pass of the learner reads, on the device and outside autodiff.
+#[derive(Clone)]
 pub struct Labelled {
     pub states: States,
     /// `[batch, 1, action_dim]`

@@ -48,18 +48,23 @@ fn record(args: RecordArgs) -> Result<()> {
         create(&args.output, &About { space: source.space().clone(), fps, origin: origin.transpose()? })?;
     let (tasks, bar) = (TaskSampler::new(source.tasks(), player.split)?, bar(args.episodes));
     let (round, mut written, mut successes) = (ROUND * rayon::current_num_threads() as u64, 0, 0);
-    super::catch_interrupts()?;
+    crate::interrupt::catch()?;
     let played = (0..args.episodes).step_by(round as usize).try_for_each(|first| {
         let numbers = first..args.episodes.min(first + round);
-        let episodes =
-            play_many(&*make_env, player.behaviour(), numbers, &super::interrupted, |worker, number| {
+        let episodes = play_many(
+            &*make_env,
+            player.behaviour(),
+            numbers,
+            &crate::interrupt::interrupted,
+            |worker, number| {
                 let episode = worker.play(&tasks, &mut player.seed.stream(Role::Collection, number))?;
                 Ok(worker
                     .env
                     .take_record()
                     .filter(|_| episode.ending != Ending::Diverged)
                     .map(|record| (record, episode.success)))
-            })?;
+            },
+        )?;
         for (record, success) in episodes.into_iter().flatten() {
             writing.add(record)?;
             (written, successes) = (written + 1, successes + u64::from(success));
@@ -81,9 +86,9 @@ fn record(args: RecordArgs) -> Result<()> {
 fn convert(args: &ConvertArgs) -> Result<()> {
     let dataset = Dataset::open(&args.dataset)?;
     let (mut writing, bar) = (create(&args.output, &dataset.about)?, bar(dataset.episodes as u64));
-    super::catch_interrupts()?;
+    crate::interrupt::catch()?;
     dataset.each(Images::Whole, |mut record| {
-        anyhow::ensure!(!super::interrupted(), "it was interrupted");
+        anyhow::ensure!(!crate::interrupt::interrupted(), "it was interrupted");
         if args.demonstrations {
             record.declare_success();
         }

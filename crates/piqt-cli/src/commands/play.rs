@@ -1,12 +1,12 @@
 //! `piqt eval` and `piqt watch`
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::outside::Interface;
 use piqt_core::{Split, TaskSampler};
-use piqt_train::{Evaluation, evaluate};
+use piqt_train::evaluate;
 
 use crate::args::{EvalArgs, PlayerArgs, WatchArgs};
 use crate::clip;
+use crate::measure::summary;
 use crate::place::Keep;
 use crate::player::Player;
 
@@ -46,24 +46,6 @@ fn task(player: &Player, text: &str) -> Result<usize> {
         .context("no task has a sentence")?;
     eprintln!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
     Ok(task)
-}
-
-/// The success rate with its interval, and each skill's if there are several, in one line.
-pub(super) fn summary(evaluation: &Evaluation, interface: &Interface, on: &str) -> String {
-    let Evaluation { success, ci95: [low, high], episodes, by_skill, diverged, mean_return, .. } = evaluation;
-    if !interface.tells_success {
-        return format!("mean return on {on}: {mean_return:.3} over {episodes} episodes");
-    }
-    let returns = (mean_return != success).then(|| format!("mean return {mean_return:.3}"));
-    let [success, low, high] = [success, low, high].map(|rate| 100.0 * rate);
-    let mut notes = vec![format!(
-        "success on {on}: {success:.1}% over {episodes} episodes (95% interval {low:.1} to {high:.1})"
-    )];
-    let skills = by_skill.iter().map(|(skill, rate)| format!("{skill} {:.1}%", 100.0 * rate));
-    notes.extend((by_skill.len() > 1).then(|| skills.collect::<Vec<_>>().join(", ")));
-    notes.extend(returns);
-    notes.extend((*diverged > 0).then(|| format!("the physics diverged in {diverged}")));
-    notes.join("; ")
 }
 
 pub fn eval(args: EvalArgs) -> Result<()> {

@@ -1,28 +1,29 @@
 //! `piqt train`
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use piqt_bench::Workload;
 use piqt_core::{Seed, Split, TaskSampler, in_range};
-use piqt_data::Dataset;
+use piqt_report::Results;
 use piqt_text::Sentences;
-use piqt_train::{Behaviour, Config, Trainer};
-use toml::{Table, Value};
+use piqt_train::{Behaviour, Config};
+use toml::Table;
 
-use super::interrupted;
-use super::play::summary;
 use crate::args::TrainArgs;
-use crate::log::Log;
-use crate::place::{Keep, Place};
-use crate::progress::{Budget, Progress};
-use crate::run_folder::{self, RunFolder, load_policy};
-use crate::{clip, config, device, supply};
+use crate::interrupt::{self, interrupted};
+use crate::measure::{Subject, summary};
+use crate::place::Keep;
+use crate::progress::Budget;
+use crate::run_folder::{self, RunFolder};
+use crate::stored::Stored;
+use crate::training::{Means, Training};
+use crate::{clip, config, report};
 
 pub fn train(args: TrainArgs) -> Result<()> {
-    let (resumed, mut config) = match &args.resume {
-        Some(path) => RunFolder::open(path).map(|(folder, config)| (Some(folder), config))?,
+    let (resumed, config) = match &args.resume {
+        Some(path) => {
+            (run_folder::config(path).and_then(|config| Ok((Some(RunFolder::lock(path.clone())?), config))))?
+        }
         None => (None, configure(&args)?),
     };
     let budget = match (args.steps, args.episodes) {
@@ -39,55 +40,23 @@ pub fn train(args: TrainArgs) -> Result<()> {
             60.0 * in_range("--minutes", args.minutes.unwrap_or(config.run.minutes), 0.0..=1e7)?,
         )),
     };
-    let sentences = Sentences::new(args.encoder.folder.as_deref())?;
-    let place = Place::open(config.experiment.as_deref(), config.gym.as_deref(), &config.env, &sentences)?;
-    let (place, experiment) =
-        (place.as_ref(), place.as_ref().and_then(Place::world).map(|world| &*world.experiment));
-    config.env = place.map_or(Ok(config.env), Place::settings)?;
-    // A user's own experiment goes by the path of its copy, from the run's folder.
-    let copy = match (&resumed, &config.experiment) {
-        (Some(folder), Some(name)) => {
-            Path::new(name).strip_prefix(&folder.path).ok().map(|path| path.to_string_lossy().into())
-        }
-        _ => experiment.and_then(|experiment| run_folder::copies(experiment).into_iter().next()),
+    let means = Means { device: args.device, sentences: Sentences::new(args.encoder.folder.as_deref())? };
+    let mut training = match resumed {
+        Some(folder) => Training::resume(folder, config, &means)?,
+        None => Training::start(config, args.out.as_deref(), args.init.as_deref(), &means)?,
     };
-    config.experiment = copy.filter(|copy| piqt_sim::is_file(copy)).or(config.experiment);
-    let init = args.init.as_deref().map(|path| load_policy(path).map(|policy| (path, policy))).transpose()?;
-    let (stored, trained) =
-        (resumed.as_ref().map(RunFolder::interface), init.as_ref().map(|(_, policy)| &policy.info.interface));
-    let supply = supply::gather(&config, place, &sentences, stored.transpose()?, trained)?;
-    let workload = Workload::new(&config.preset, config.clone(), &supply.interface.spec)?;
-    let chosen = device::choose(args.device, || Ok(workload))?;
-    let mut trainer = Trainer::new(config, supply, &chosen.device)?;
-    if let Some((path, policy)) = init {
-        trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
-    }
-
-    super::catch_interrupts()?;
-    // The folder comes last, so that a mistake leaves nothing behind.
-    let folder = match resumed {
-        Some(folder) => trainer.restore(&folder.checkpoint()).map(|()| folder)?,
-        None => {
-            let folder = RunFolder::create(args.out.as_deref(), &trainer, experiment)?;
-            folder.save(&mut trainer).map(|()| folder)?
-        }
-    };
-    eprintln!("run: {}", folder.path.display());
-    let mut log = Log::open(&folder.path, trainer.counters)?;
-    let learned = learn(&mut trainer, place, &folder, &mut log, budget);
-    // What was learned before an environment failed is sound. Weights that are not finite are refused.
-    let saved = folder.save(&mut trainer);
-    let kept = match saved {
-        Ok(()) => format!("is saved at step {}", trainer.counters.step),
-        Err(_) => "keeps its last good checkpoint".into(),
-    };
-    learned.and(saved).with_context(|| format!("training stopped, and {} {kept}", folder.path.display()))?;
-    finish(&trainer, place, &folder, &mut log)
-        .with_context(|| format!("{} {kept}, but was not evaluated", folder.path.display()))
+    interrupt::catch()?;
+    eprintln!("run: {}", training.folder.path.display());
+    training.learn(budget, true)?;
+    finish(&mut training).with_context(|| {
+        let Training { folder, trainer, .. } = training;
+        format!("{} is saved at step {}, but was not evaluated", folder.path.display(), trainer.counters.step)
+    })
 }
 
 fn configure(args: &TrainArgs) -> Result<Config> {
-    let mut user = args.config.as_deref().map_or(Ok(Table::new()), config::read_file)?;
+    let read = |path| config::read_table(path).map(|table| config::anchored(table, path));
+    let mut user = args.config.as_deref().map_or(Ok(Table::new()), read)?;
     let dataset =
         args.dataset.as_ref().map(|path| path.to_str().context("the dataset's path is not Unicode"));
     config::set(&mut user, "dataset", dataset.transpose()?);
@@ -98,120 +67,58 @@ fn configure(args: &TrainArgs) -> Result<Config> {
     config::set(&mut user, "preset", args.preset.clone());
     config::set(&mut user, "seed", args.seed);
     config::apply(&mut user, &args.set)?;
-    let mut base = Table::new();
-    let has_place = user.contains_key("experiment") || user.contains_key("gym");
-    if let Some(Value::String(path)) = user.get_mut("dataset") {
-        // The run can then be resumed from any folder.
-        *path = std::path::absolute(&path).context("the dataset's path is empty")?.to_string_lossy().into();
-        if !has_place {
-            base = offline_settings(&Dataset::open(Path::new(path))?)?;
-        }
-    } else {
-        ensure!(!args.demonstrations, "--demonstrations describes a --dataset, and there is none");
-    }
-    config::merge(&mut base, user);
-    config::resolve(base)
+    ensure!(
+        !args.demonstrations || user.contains_key("dataset"),
+        "--demonstrations describes a --dataset, and there is none"
+    );
+    config::for_new_run(user)
 }
 
-/// Nothing is collected. If the dataset is from a built-in world, the policy is evaluated there.
-fn offline_settings(dataset: &Dataset) -> Result<Table> {
-    let mut table = Table::new();
-    config::apply(&mut table, &["collect.ratio=0", "collect.scripted_episodes=0"])?;
-    let Some(origin) = &dataset.about.origin else { return Ok(table) };
-    if let Some(name) = origin["experiment"].as_str().filter(|name| piqt_sim::EXPERIMENTS.contains(name)) {
-        let mut env = Table::try_from(&origin["env"]).context("the dataset's world has no settings")?;
-        env.remove("image");
-        table.extend([("experiment".into(), name.into()), ("env".into(), env.into())]);
-    }
-    Ok(table)
-}
-
-/// Runs rounds until the budget is spent.
-fn learn(
-    trainer: &mut Trainer,
-    place: Option<&Place>,
-    folder: &RunFolder,
-    log: &mut Log,
-    budget: Budget,
-) -> Result<()> {
-    let (started, from, run) = (Instant::now(), trainer.counters, trainer.config.run);
-    let stop = || interrupted() || matches!(budget, Budget::Time(time) if started.elapsed() >= time);
-    let mut progress = Progress::new(budget, from, started);
-    let (mut logged, mut saved) = (from.seconds, from.seconds);
-    loop {
-        let before = trainer.counters;
-        let steps =
-            if let Budget::Steps(steps) = budget { steps.saturating_sub(before.step) } else { u64::MAX };
-        let episodes = if let Budget::Episodes(episodes) = budget {
-            episodes.saturating_sub(before.episodes)
-        } else {
-            u64::MAX
-        };
-        if steps == 0 || episodes == 0 || stop() {
-            return Ok(());
-        }
-        let round = trainer.round(steps, episodes, &stop)?;
-        log.add_round(&round);
-        for &(number, task) in &round.diverged {
-            let instruction =
-                place.and_then(Place::world).map_or("", |world| &world.experiment.tasks[task].instruction);
-            progress
-                .say(&format!("the physics diverged in episode {number} ({instruction}), which is dropped"));
-        }
-        let due = trainer.counters.step.checked_div(run.eval_steps) > before.step.checked_div(run.eval_steps);
-        let evaluation = if due { trainer.evaluate(Split::Train, run.eval_episodes, &stop)? } else { None };
-        let now = from.seconds + started.elapsed().as_secs_f64();
-        trainer.counters.seconds = now;
-        progress.update(&round, trainer.counters);
-        if let Some(evaluation) = &evaluation {
-            log.add_evaluation(evaluation);
-            progress.say(&format!(
-                "step {}, without exploration, {}",
-                trainer.counters.step,
-                summary(evaluation, &trainer.interface, "train tasks")
-            ));
-        }
-        if evaluation.is_some() || now - logged >= run.log_seconds {
-            log.add("replay_mb", (trainer.replay.bytes() >> 20) as f64);
-            log.write(trainer.counters)?;
-            progress.print_if_hidden();
-            logged = now;
-        }
-        if now - saved >= run.checkpoint_seconds {
-            folder.save(trainer)?;
-            saved = now;
-        }
-    }
-}
-
-/// The last log line, the success rate and the GIF.
-fn finish(trainer: &Trainer, place: Option<&Place>, folder: &RunFolder, log: &mut Log) -> Result<()> {
-    let (episodes, step) = (trainer.config.run.final_eval_episodes, trainer.counters.step);
-    if place.is_some() && !interrupted() {
+/// The last log line, the success rate, the GIF and the report.
+fn finish(Training { trainer, place, folder, log }: &mut Training) -> Result<()> {
+    let (episodes, step, path) =
+        (trainer.config.run.final_eval_episodes, trainer.counters.step, &folder.path);
+    let subject = place.as_ref().map(|place| Subject { trainer, place, has_heads: true });
+    if subject.is_some() && !interrupted() {
         eprintln!("saved at step {step}; evaluating on {episodes} episodes");
     }
-    let evaluation = trainer.evaluate(Split::Train, episodes, &interrupted)?;
-    evaluation.iter().for_each(|evaluation| log.add_evaluation(evaluation));
+    let measured = subject.as_ref().map(|subject| subject.evaluate(episodes)).transpose()?.flatten();
+    measured.iter().for_each(|measured| log.add_evaluation(&measured.train));
     log.write(trainer.counters)?;
-    if evaluation.is_none() && interrupted() {
-        eprintln!(
-            "stopped and saved at step {step}; go on with `piqt train --resume {}`",
-            folder.path.display()
-        );
+    if measured.is_none() && interrupted() {
+        eprintln!("stopped and saved at step {step}; go on with `piqt train --resume {}`", path.display());
         return Ok(());
     }
-    let mut lines = vec![format!("policy: {}", folder.policy().display())];
-    if let Some((place, evaluation)) = place.zip(evaluation) {
-        lines.insert(0, summary(&evaluation, &trainer.interface, "train tasks"));
-        let (snapshot, gif) = (trainer.snapshot()?, folder.path.join("policy.gif"));
+    let mut lines = Vec::new();
+    if let Some((subject, measured)) = subject.zip(measured) {
+        lines.push(summary(&measured.train, &trainer.interface, "train tasks"));
+        let held_out = measured.point.held_out.as_ref();
+        lines.extend(held_out.map(|score| format!("held out: {:.1}%", 100.0 * score.value())));
+        let mut results = Results::read_if_any(&Results::path_in(path))?.unwrap_or_default();
+        results.push(measured.point.clone());
+        results.episodes = subject.episodes(&measured.train)?;
+        results.write(&Results::path_in(path))?;
+        let (snapshot, gif) = (trainer.snapshot()?, path.join("policy.gif"));
         let (behaviour, seed) =
             (Behaviour::greedy(&snapshot, trainer.acting_device()), Seed(trainer.config.seed));
-        let tasks = TaskSampler::new(place.source(Keep::Nothing)?.tasks(), Split::Train)?;
+        let tasks = TaskSampler::new(subject.place.source(Keep::Nothing)?.tasks(), Split::Train)?;
         // A machine that cannot render has still trained a policy.
-        match clip::record(place, &trainer.interface, behaviour, &tasks, episodes.min(6) as u64, seed, &gif) {
+        match clip::record(
+            subject.place,
+            &trainer.interface,
+            behaviour,
+            &tasks,
+            episodes.min(6) as u64,
+            seed,
+            &gif,
+        ) {
             Ok(shown) => lines.extend(shown.map(|_| format!("clip:   {}", gif.display()))),
             Err(error) => eprintln!("there is no clip: {error:#}"),
         }
+        subject.exhibits(&measured.train)?.write(&piqt_report::Exhibits::path_in(path))?;
     }
+    let page = path.join(report::PAGE);
+    report::write(&page, &[path.clone()], None)?;
+    lines.extend([format!("policy: {}", folder.policy().display()), format!("report: {}", page.display())]);
     crate::print(false, &(), lines.join("\n"))
 }

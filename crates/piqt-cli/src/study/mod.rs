@@ -1,0 +1,9 @@
+//! Grids of settings and seeds: their file, their folder, and what is compared with what.
+
+mod file;
+mod folder;
+mod outline;
+
+pub use file::{Job, Plan};
+pub use folder::{StudyFolder, is_done};
+pub use outline::Outline;

@@ -1,0 +1,155 @@
+//! A run that this process is training: how it starts or resumes, and its loop.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use piqt_bench::Workload;
+use piqt_core::Split;
+use piqt_core::outside::Interface;
+use piqt_text::Sentences;
+use piqt_train::{Config, Trainer};
+
+use crate::args::DeviceArg;
+use crate::interrupt::interrupted;
+use crate::log::Log;
+use crate::measure::summary;
+use crate::place::Place;
+use crate::progress::{Budget, Progress};
+use crate::run_folder::{self, RunFolder, load_policy};
+use crate::{device, supply};
+
+/// What a run needs of the machine.
+pub struct Means {
+    pub device: DeviceArg,
+    pub sentences: Arc<Sentences>,
+}
+
+pub struct Training {
+    pub trainer: Trainer,
+    pub place: Option<Place>,
+    pub folder: RunFolder,
+    pub log: Log,
+}
+
+impl Means {
+    /// `stored` and `trained` are as for [`supply::gather`].
+    fn trainer(
+        &self,
+        config: Config,
+        place: Option<&Place>,
+        stored: Option<Interface>,
+        trained: Option<&Interface>,
+    ) -> Result<Trainer> {
+        let supply = supply::gather(&config, place, &self.sentences, stored, trained)?;
+        let workload = Workload::new(&config.preset, config.clone(), &supply.interface.spec)?;
+        Trainer::new(config, supply, &device::choose(self.device, || Ok(workload))?.device)
+    }
+}
+
+impl Training {
+    /// `init` names a policy to start from.
+    pub fn start(mut config: Config, out: Option<&Path>, init: Option<&Path>, means: &Means) -> Result<Self> {
+        let place =
+            Place::open(config.experiment.as_deref(), config.gym.as_deref(), &config.env, &means.sentences)?;
+        let experiment = place.as_ref().and_then(Place::world).map(|world| &*world.experiment);
+        config.env = place.as_ref().map_or(Ok(config.env), Place::settings)?;
+        // A user's own experiment goes by the path of its copy, from the run's folder.
+        config.experiment =
+            experiment.and_then(|own| run_folder::copies(own).into_iter().next()).or(config.experiment);
+        let policy = init.map(load_policy).transpose()?;
+        let mut trainer = means.trainer(
+            config,
+            place.as_ref(),
+            None,
+            policy.as_ref().map(|policy| &policy.info.interface),
+        )?;
+        if let Some((path, policy)) = init.zip(policy) {
+            trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
+        }
+        // The folder comes last, so that a mistake leaves nothing behind.
+        let folder = RunFolder::create(out, &trainer, experiment)?;
+        folder.save(&mut trainer)?;
+        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder })
+    }
+
+    pub fn resume(folder: RunFolder, config: Config, means: &Means) -> Result<Self> {
+        let place = run_folder::place(&folder.path, &config, &means.sentences)?;
+        let mut trainer =
+            means.trainer(config, place.as_ref(), Some(run_folder::interface(&folder.path)?), None)?;
+        trainer.restore(&run_folder::checkpoint(&folder.path))?;
+        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder })
+    }
+
+    /// Trains until the budget is spent or Ctrl-C is pressed, and saves the run. `shown` is whether progress is.
+    pub fn learn(&mut self, budget: Budget, shown: bool) -> Result<()> {
+        let learned = self.rounds(budget, shown);
+        // What was learned before an environment failed is sound. Weights that are not finite are refused.
+        let saved = self.folder.save(&mut self.trainer);
+        let kept = match saved {
+            Ok(()) => format!("is saved at step {}", self.trainer.counters.step),
+            Err(_) => "keeps its last good checkpoint".into(),
+        };
+        learned
+            .and(saved)
+            .with_context(|| format!("training stopped, and {} {kept}", self.folder.path.display()))
+    }
+
+    fn rounds(&mut self, budget: Budget, shown: bool) -> Result<()> {
+        let Self { trainer, place, folder, log } = self;
+        let (started, from, run) = (Instant::now(), trainer.counters, trainer.config.run);
+        let stop = || interrupted() || matches!(budget, Budget::Time(time) if started.elapsed() >= time);
+        let mut progress = Progress::new(budget, from, started, shown);
+        let (mut logged, mut saved) = (from.seconds, from.seconds);
+        loop {
+            let before = trainer.counters;
+            let steps =
+                if let Budget::Steps(steps) = budget { steps.saturating_sub(before.step) } else { u64::MAX };
+            let episodes = if let Budget::Episodes(episodes) = budget {
+                episodes.saturating_sub(before.episodes)
+            } else {
+                u64::MAX
+            };
+            if steps == 0 || episodes == 0 || stop() {
+                return Ok(());
+            }
+            let round = trainer.round(steps, episodes, &stop)?;
+            log.add_round(&round);
+            for &(number, task) in &round.diverged {
+                let instruction = place
+                    .as_ref()
+                    .and_then(Place::world)
+                    .map_or("", |world| &world.experiment.tasks[task].instruction);
+                progress.say(&format!(
+                    "the physics diverged in episode {number} ({instruction}), which is dropped"
+                ));
+            }
+            let due =
+                trainer.counters.step.checked_div(run.eval_steps) > before.step.checked_div(run.eval_steps);
+            let evaluation =
+                if due { trainer.evaluate(Split::Train, run.eval_episodes, &stop)? } else { None };
+            let now = from.seconds + started.elapsed().as_secs_f64();
+            trainer.counters.seconds = now;
+            progress.update(&round, trainer.counters);
+            if let Some(evaluation) = &evaluation {
+                log.add_evaluation(evaluation);
+                progress.say(&format!(
+                    "step {}, without exploration, {}",
+                    trainer.counters.step,
+                    summary(evaluation, &trainer.interface, "train tasks")
+                ));
+            }
+            if evaluation.is_some() || now - logged >= run.log_seconds {
+                log.add("replay_mb", (trainer.replay.bytes() >> 20) as f64);
+                log.write(trainer.counters)?;
+                progress.print_if_hidden();
+                logged = now;
+            }
+            if now - saved >= run.checkpoint_seconds {
+                folder.save(trainer)?;
+                saved = now;
+            }
+        }
+    }
+}
