@@ -110,7 +110,7 @@ fn a_mistake_in_a_study_is_named_before_anything_is_trained() {
         ("\"ceb.weight\"", "\"ceb.wieght\"", "in the arm `plain <b>`: the setting `ceb.wieght` is wrong"),
         ("\"ceb.weight\"", "seed", "list the seeds under `seeds`"),
         ("[0.0, 0.001]", "0.5", "takes a list of the values to try, such as [0.5]"),
-        ("\"again\"", "\"methods\"", "another grid has that name"),
+        ("\"again\"", "\"methods\"", "two grids are called `methods`"),
         ("saycan-knock", "saycan-nock", "saycan-nock"),
         ("seeds = [1, 2]", "version = 2", "upgrade piqt"),
         ("sweep.ceb.weight = [0.0, 0.001]", &many, "more than 10000 runs"),

@@ -118,14 +118,20 @@ fn recipes(user: &Table) -> impl Iterator<Item = &str> {
     experiment.into_iter().chain(situations.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name))
 }
 
+/// It comes before any other check, since a newer file may have keys that this piqt lacks.
+pub fn check_version(file: &Table, known: u32) -> Result<()> {
+    match file.get("version") {
+        Some(&Value::Integer(version)) if version != i64::from(known) => {
+            bail!("the file has format version {version} and this piqt reads {known}; upgrade piqt")
+        }
+        None | Some(Value::Integer(_)) => Ok(()),
+        Some(other) => bail!("`version` is {other}, but must be a whole number, such as {known}"),
+    }
+}
+
 /// The complete, checked configuration that the user's settings stand for.
 pub fn resolve(mut user: Table) -> Result<Config> {
-    if let Some(version) = user.get("version").filter(|version| **version != Value::from(Config::VERSION)) {
-        bail!(
-            "the configuration has format version {version} and this piqt reads {}; upgrade piqt",
-            Config::VERSION
-        );
-    }
+    check_version(&user, Config::VERSION)?;
     let name = user.get("preset").and_then(Value::as_str).unwrap_or(PRESETS[0].0);
     let Some((_, preset)) = PRESETS.iter().find(|preset| preset.0 == name) else {
         bail!("there is no preset `{name}`; choose from {}", PRESETS.map(|preset| preset.0).join(", "));

@@ -1,6 +1,5 @@
 //! A run's folder, held by one process at a time.
 
-use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
@@ -30,12 +29,7 @@ impl RunFolder {
     /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
     pub fn create(out: Option<&Path>, trainer: &Trainer, experiment: Option<&Experiment>) -> Result<Self> {
         let config = &trainer.config;
-        let id = config.gym.as_deref().and_then(|id| id.rsplit(':').next());
-        let name = id.or(config.dataset.as_deref()).or(config.experiment.as_deref()).unwrap_or_default();
-        let path = out.map_or_else(
-            || next_free(Path::new(name).file_stem().unwrap_or_default()),
-            |out| Ok(out.into()),
-        )?;
+        let path = out.map_or_else(|| next_free(&stem(config)), |out| Ok(out.into()))?;
         fs::create_dir_all(&path)
             .with_context(|| format!("cannot create the run folder {}", path.display()))?;
         ensure!(
@@ -112,12 +106,19 @@ pub fn checkpoint(run: &Path) -> PathBuf {
     run.join("checkpoint")
 }
 
-fn next_free(experiment: &OsStr) -> Result<PathBuf> {
+/// What a run's folder is named after: its Gymnasium environment, its dataset or its experiment.
+pub(crate) fn stem(config: &Config) -> String {
+    let id = config.gym.as_deref().and_then(|id| id.rsplit(':').next());
+    let name = id.or(config.dataset.as_deref()).or(config.experiment.as_deref()).unwrap_or_default();
+    Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+fn next_free(stem: &str) -> Result<PathBuf> {
     fs::create_dir_all("runs").context("cannot create the folder `runs` here; pass --out")?;
     let mut number = 0;
     loop {
         number += 1;
-        let path = Path::new("runs").join(format!("{}-{number}", experiment.display()));
+        let path = Path::new("runs").join(format!("{stem}-{number}"));
         match fs::create_dir(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             made => return made.map(|()| path).context("cannot create a folder in `runs`; pass --out"),

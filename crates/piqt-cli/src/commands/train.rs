@@ -118,7 +118,7 @@ fn finish(Training { trainer, place, folder, log }: &mut Training) -> Result<()>
         subject.exhibits(&measured.train)?.write(&piqt_report::Exhibits::path_in(path))?;
     }
     let page = path.join(report::PAGE);
-    report::write(&page, &[path.clone()], None)?;
+    report::write(&page, std::slice::from_ref(path), None)?;
     lines.extend([format!("policy: {}", folder.policy().display()), format!("report: {}", page.display())]);
     crate::print(false, &(), lines.join("\n"))
 }

@@ -74,7 +74,7 @@ impl<'a> StudyFolder<'a> {
         let mut training = self.training(job, means)?;
         let (path, mut results) = (training.folder.path.clone(), results(self.path, &job.name)?);
         let measured = results.points.last().map_or(0, |point| point.step);
-        for &step in job.steps.iter().filter(|&&step| step > measured) {
+        for &step in job.schedule.steps.iter().filter(|&&step| step > measured) {
             training.learn(Budget::Steps(step), false)?;
             let Training { trainer, place, log, .. } = &mut training;
             log.write(trainer.counters)?;
@@ -87,10 +87,10 @@ impl<'a> StudyFolder<'a> {
                 path.display()
             );
             let subject = Subject { trainer, place, has_heads: true };
-            let Some(measured) = subject.evaluate(job.episodes)? else { return Ok(()) };
+            let Some(measured) = subject.evaluate(job.schedule.episodes)? else { return Ok(()) };
             eprintln!("{}: {}", job.label, measured.point);
             results.push(measured.point);
-            if Some(&step) != job.steps.last() {
+            if Some(&step) != job.schedule.steps.last() {
                 results.write(&Results::path_in(&path))?;
                 continue;
             }
@@ -105,6 +105,6 @@ impl<'a> StudyFolder<'a> {
             results.write(&Results::path_in(&path))?;
         }
         results.write(&finished(self.path, &job.name))?;
-        if job.keep_replay { Ok(()) } else { remove_episodes(&checkpoint(&path), &[]) }
+        if job.schedule.keep_replay { Ok(()) } else { remove_episodes(&checkpoint(&path), &[]) }
     }
 }

@@ -3,7 +3,8 @@
 mod file;
 mod folder;
 mod outline;
+mod plan;
 
-pub use file::{Job, Plan};
 pub use folder::{StudyFolder, is_done};
 pub use outline::Outline;
+pub use plan::{Job, Plan};
