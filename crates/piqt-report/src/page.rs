@@ -174,7 +174,7 @@ fn section(comparison: &Comparison, alone: bool) -> Result<Markup> {
              so the estimate is at most 4.85 nats.",
             scatters.map(|scatters| html! { (scatters) (tables::information(comparison).unwrap_or_default()) }),
         ))
-        (part("Probes", false, "As `piqt probe` measures them, at each run's last step.", tables::probes(comparison)))
+        (part("Probes", false, "What “piqt probe” measures, at each run's last step.", tables::probes(comparison)))
         (exhibits(comparison)?)
     })
 }
