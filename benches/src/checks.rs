@@ -60,7 +60,7 @@ pub fn gradients(workload: &Workload, device: &Device) -> Result<Check> {
     let (mut ours, mut reference) = (learning(device), learning(&Device::flex()));
     let gradient = |learning: &mut Learning, kernels| {
         let batch = learning.updater.label(workload.batch(), &mut stream());
-        to_host(learning.learner.gradient(batch, kernels).0)
+        to_host(learning.learner.gradient(vec![batch], kernels, &|| false).expect("nothing stops it").0)
     };
     let (got, expected) = (gradient(&mut ours, Kernels::Tuned)?, gradient(&mut reference, Kernels::Plain)?);
     let largest = |values: &[f32]| values.iter().fold(0.0, |peak: f32, value| peak.max(value.abs()));

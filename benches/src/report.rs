@@ -7,7 +7,7 @@ use anyhow::Result;
 use burn::tensor::Device;
 use piqt_algo::Cem;
 use piqt_kernels::Op;
-use piqt_model::{Architecture, Plan, Planned};
+use piqt_model::{Architecture, CebForm, Plan, Planned};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -76,6 +76,7 @@ pub(crate) fn describe(architecture: &Architecture) -> Value {
         "mlp_norm": config.mlp_norm,
         "head": layers(head),
         "q_mlp": config.q_mlp,
+        "ceb_future": (config.ceb_form == CebForm::Camera).then_some(config.ceb_state.len()),
         "ceb_mlp": config.ceb_mlp,
         "ceb_dim": config.ceb_dim,
     })

@@ -23,11 +23,8 @@ pub fn bench_train(workloads: &[Workload], device: &Device, device_name: &str) -
         let ms = step_ms(workload, device, config.collect.round_steps.min(20), 2.0)?;
         let (batch, cem, ranked_actions) =
             (config.learner.rows(), config.target.cem, 1 + config.ranking.rivals);
-        let ranked_rows = if config.ranking.weight > 0.0 {
-            (batch as f64 * config.replay.success_share).round() as usize
-        } else {
-            0
-        };
+        let ranked_rows =
+            workload.batch().present.ranked.len() / (ranked_actions * architecture.spec.action_dim);
         let problem = workload.problem(1, device)?;
         let (head, once) = (problem.network.head(), architecture.multiply_adds(1));
         // Two lagged passes and the online one, whose backward pass costs about two more.

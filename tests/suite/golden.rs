@@ -70,7 +70,7 @@ fn ceb_values_and_gradients_match() {
         assert_golden(vmf::reflect_onto(noise.clone(), vmf::normalize(past.clone())), case, "z");
 
         let terms =
-            Ceb::new(past.dims()[1], kappa_e, kappa_b, beta).terms(past.clone(), future.clone(), noise);
+            Ceb::new(past.dims()[1], kappa_e, kappa_b, beta).terms(past.clone(), future.clone(), noise, 0);
         assert_golden(terms.residual, case, "residual");
         assert_golden(terms.information, case, "predictive_information");
         let loss = terms.loss.mean();

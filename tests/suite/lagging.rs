@@ -28,7 +28,8 @@ fn lagged_batch_norm_statistics_are_their_own_and_follow_the_online_ones() {
     let (workload, Learning { mut learner, mut updater, .. }) =
         with_batch_norm(&["target.polyak=0.75", "target.lag=1"]);
     let start = means(updater.first.network());
-    let (gradient, _) = learner.gradient(updater.label(workload.batch(), &mut stream(0)), Kernels::Tuned);
+    let labelled = updater.label(workload.batch(), &mut stream(0));
+    let (gradient, _) = learner.gradient(vec![labelled], Kernels::Tuned, &|| false).unwrap();
     let online = learner.update(gradient);
     let moved = means(&learner.agent.q);
     assert!(!moved.is_empty() && moved.iter().zip(&start).all(|(moved, start)| moved != start));
@@ -48,13 +49,13 @@ fn lagged_batch_norm_statistics_are_their_own_and_follow_the_online_ones() {
 
 #[test]
 fn no_gradient_reaches_the_lagged_layers() {
-    let (workload, Learning { mut learner, updater, .. }) = with_batch_norm(&["ceb.weight=1"]);
+    let (workload, Learning { mut learner, updater, .. }) = with_batch_norm(&["model.ceb_form=paper"]);
     let labelled = updater.label(workload.batch(), &mut stream(0));
-    let (future, _) = labelled.future.as_ref().unwrap();
+    let future = labelled.future.as_ref().unwrap();
     assert!(!future.is_autodiff() && !labelled.targets.is_autodiff());
 
     let before = host(weights::flatten(updater.first.network()));
-    let (gradient, losses) = learner.gradient(labelled, Kernels::Tuned);
+    let (gradient, losses) = learner.gradient(vec![labelled], Kernels::Tuned, &|| false).unwrap();
     drop(losses);
     let backward_head = weights::flatten(&learner.agent.future);
     learner.update(gradient);

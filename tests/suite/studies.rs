@@ -177,7 +177,7 @@ fn runs_that_differ_only_in_their_seeds_are_pooled() {
 #[test]
 fn probes_find_what_the_arm_gives_away() {
     let desk = Desk::new();
-    desk.ok("train --preset debug --experiment saycan-pick --steps 300 --set ceb.weight=0.1 --device cpu --out run");
+    desk.ok("train --preset debug --experiment saycan-pick --steps 300 --set model.ceb_form=paper --set ceb.weight=0.1 --device cpu --out run");
     let probes = desk.json("probe run");
     let probe = |name: &str| probes[name].as_f64().unwrap_or_else(|| panic!("no {name} in {probes}"));
     // The marker is on the target, and the next state holds the action.

@@ -186,7 +186,9 @@ impl<G: Game> Env for World<G> {
     }
 }
 
-pub fn trainer<G: Game>(config: Config) -> Trainer {
+pub fn trainer<G: Game>(mut config: Config) -> Trainer {
+    // As for any outside environment.
+    (config.model.ceb_form, config.ceb.weight) = (piqt_model::CebForm::Paper, 0.001);
     let make = || {
         let spec = Spec {
             image: IMAGE,

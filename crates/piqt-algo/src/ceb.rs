@@ -1,5 +1,5 @@
 //! The predictive-information loss: the contrastive conditional entropy bottleneck (CEB) between
-//! the past `x = (s, a)` and the future `y = (s′, a′, r)`.
+//! a past `x` and its future `y`.
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::log_softmax;
@@ -16,7 +16,7 @@ pub struct Ceb {
     constant: f64,
 }
 
-/// One value a pair, `[batch]`, for each term.
+/// One value a pair, `[rows]`, for each term.
 pub struct CebTerms {
     pub loss: Tensor<1>,
     /// `log e(z|x) - log b(z|y)`: what z keeps of the past that the future does not explain.
@@ -34,22 +34,24 @@ impl Ceb {
     }
 
     /// `past` and `future` are the forward and backward heads' outputs, before normalising.
-    /// `noise` is drawn with `κₑ` around the first axis.
+    /// `noise` is drawn with `κₑ` around the first axis. The pasts may be a part of the batch, from row `first`.
     ///
     /// # Shapes
-    /// - `past`, `future`, `noise`: `[batch, dim]`
-    pub fn terms(&self, past: Tensor<2>, future: Tensor<2>, noise: Tensor<2>) -> CebTerms {
-        let [batch, dim] = past.dims();
-        assert_eq!([future.dims(), noise.dims()], [[batch, dim]; 2]);
+    /// - `past`, `noise`: `[rows, dim]`
+    /// - `future`: `[batch, dim]`
+    pub fn terms(&self, past: Tensor<2>, future: Tensor<2>, noise: Tensor<2>, first: usize) -> CebTerms {
+        let ([rows, dim], batch) = (past.dims(), future.dims()[0]);
+        assert_eq!([noise.dims(), future.dims()], [[rows, dim], [batch, dim]]);
         // The reflection keeps angles, so 1 - μₑᵀz is the noise's own, taken here from its sine.
         let sine_squared = noise.clone().narrow(1, 1, dim - 1).square().sum_dim(1);
         let cosine = noise.clone().narrow(1, 0, 1);
         let off_centre = (sine_squared + (cosine - 1.0).square()) * (self.kappa_e / 2.0);
 
         let (z, mean_b) = (reflect_onto(noise, normalize(past)) * self.kappa_b, normalize(future));
-        let own = (z.clone() * mean_b.clone()).sum_dim(1);
-        let residual = ((self.constant - off_centre) - own).reshape([batch]);
-        let all_pairs = log_softmax(z.matmul(mean_b.transpose()), 1) + (batch as f64).ln();
+        let own = (z.clone() * mean_b.clone().narrow(0, first, rows)).sum_dim(1);
+        let residual = ((self.constant - off_centre) - own).reshape([rows]);
+        let all_pairs =
+            log_softmax(z.matmul(mean_b.transpose()), 1).narrow(1, first, rows) + (batch as f64).ln();
         let information = diagonal(all_pairs.clone());
         CebTerms {
             loss: residual.clone() * self.beta - information.clone(),

@@ -113,7 +113,8 @@ fn recipes(user: &Table) -> impl Iterator<Item = &str> {
         inner("collect", "ratio").is_none_or(|ratio| ![Value::from(0), Value::from(0.0)].contains(ratio));
     let offline = dataset && !(collects && (gym || user.contains_key("experiment")));
     let unscripted = gym && inner("env", "explorer").is_none() && !offline;
-    let situations = [("gym", gym), ("unscripted", unscripted), ("dataset", dataset)];
+    let outside = !user.contains_key("experiment");
+    let situations = [("outside", outside), ("gym", gym), ("unscripted", unscripted), ("dataset", dataset)];
     let experiment = user.get("experiment").and_then(Value::as_str);
     experiment.into_iter().chain(situations.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name))
 }

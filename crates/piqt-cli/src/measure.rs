@@ -9,7 +9,7 @@ use piqt_core::outside::Interface;
 use piqt_core::{Seed, Split};
 use piqt_report::{Exhibits, Played, Point, Score};
 use piqt_text::Sentences;
-use piqt_train::{Behaviour, Counters, Evaluation, Kept, Probes, Supply, Trainer, evaluate};
+use piqt_train::{Behaviour, Counters, Evaluation, Kept, Probes, Supply, Trainer, evaluate, is_checkpoint};
 
 use crate::interrupt::interrupted;
 use crate::place::{Keep, Place};
@@ -46,8 +46,10 @@ impl Saved {
             place.as_ref().map(|place| place.factory(&interface, config.target.discount, Keep::Nothing));
         let supply = Supply { make_env: make_env.transpose()?, interface, logged: None };
         let mut trainer = Trainer::new(config, supply, &Device::flex())?;
-        let has_heads = trainer.restore_networks(&run_folder::checkpoint(run))?;
-        if !has_heads {
+        let has_heads = is_checkpoint(&run_folder::checkpoint(run));
+        if has_heads {
+            trainer.restore_networks(&run_folder::checkpoint(run))?;
+        } else {
             let policy = load_policy(run)?;
             trainer.start_from(&policy)?;
             let line = log::read(run)?.into_iter().rfind(|line| line.counters.step <= policy.info.step);

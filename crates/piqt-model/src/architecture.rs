@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use piqt_core::{Spec, in_range};
 use piqt_kernels::{Conv, Map, Op};
 
-use crate::config::{LayerConfig, ModelConfig, Norm};
+use crate::config::{CebForm, LayerConfig, ModelConfig, Norm};
 use crate::inputs::Preprocessor;
 
 const MAX_WIDTH: usize = 16_384;
@@ -120,12 +120,25 @@ impl Architecture {
         };
         let foreseen = config.foresight_steps.len() * spec.state_dim;
         let (given, shared) = (Map::vector(spec.state_dim + spec.action_dim), head.output.values());
+        let (past, future) = match config.ceb_form {
+            CebForm::Paper => (shared, shared + 1),
+            CebForm::Camera => {
+                let tower = towers.last().context("there is no camera, so set model.ceb_form=paper")?;
+                let indices = &config.ceb_state;
+                ensure!(
+                    !indices.is_empty() && indices.iter().all(|&index| index < spec.state_dim),
+                    "model.ceb_state is {indices:?}, but must list indices into the state, which has {} values",
+                    spec.state_dim
+                );
+                (tower.output.values(), indices.len())
+            }
+        };
         let architecture = Self {
             language: sentence.map(language).transpose()?,
             action: mlp("action_mlp", given, &config.action_mlp, neck.output.channels)?,
             q: mlp("q_mlp", head.output, &config.q_mlp, 1)?,
-            past: mlp("ceb_mlp", Map::vector(shared), &config.ceb_mlp, config.ceb_dim)?,
-            future: mlp("ceb_mlp", Map::vector(shared + 1), &config.ceb_mlp, config.ceb_dim)?,
+            past: mlp("ceb_mlp", Map::vector(past), &config.ceb_mlp, config.ceb_dim)?,
+            future: mlp("ceb_mlp", Map::vector(future), &config.ceb_mlp, config.ceb_dim)?,
             foresight: (foreseen > 0)
                 .then(|| mlp("foresight_steps", neck.output, &[], foreseen))
                 .transpose()?,

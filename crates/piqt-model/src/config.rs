@@ -32,6 +32,17 @@ pub enum Closeup {
     Gripper,
 }
 
+/// What the predictive-information loss takes as the past and the future.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CebForm {
+    /// The representation of `(s, a)`, and the lagged one of `(s′, a′)` with the reward.
+    Paper,
+    /// The last tower's output, and part of the arm's state some steps on. Only pixels can tell the one
+    /// from the other, so the tower has to learn to see.
+    Camera,
+}
+
 /// One of `conv`, `dense`, `pool` and `soft_argmax`, or with none of them a bare norm and ReLU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,12 +94,15 @@ pub struct ModelConfig {
     pub neck: Vec<LayerConfig>,
     /// Hidden widths from the state and action to the merge.
     pub action_mlp: Vec<usize>,
-    /// After the merge. Its output is the representation that Q and CEB share.
+    /// After the merge. Its output is the representation that Q reads.
     pub head: Vec<LayerConfig>,
     /// Hidden widths from the representation to the logit.
     pub q_mlp: Vec<usize>,
     /// The foresight head predicts the state's change over each of these numbers of steps.
     pub foresight_steps: Vec<usize>,
+    pub ceb_form: CebForm,
+    /// In the `camera` form, the future is the state's values at these indices.
+    pub ceb_state: Vec<usize>,
     /// Hidden widths of each CEB head.
     pub ceb_mlp: Vec<usize>,
     pub ceb_dim: usize,

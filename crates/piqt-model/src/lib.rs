@@ -11,7 +11,7 @@ mod states;
 pub mod weights;
 
 pub use architecture::{Architecture, Plan, Planned};
-pub use config::{Closeup, LayerConfig, ModelConfig, Norm, Overlay};
+pub use config::{CebForm, Closeup, LayerConfig, ModelConfig, Norm, Overlay};
 pub use frozen::Frozen;
 pub use inputs::{MARKER_SQUASH, MARKER_UNIT, Moment, Preprocessor};
 pub use network::{Agent, Layers, QNetwork};

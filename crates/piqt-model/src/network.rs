@@ -71,6 +71,11 @@ impl QNetwork {
 
     /// The feature maps at the merge.
     pub fn encode(&self, states: &States, pass: &mut Pass) -> Tensor<4> {
+        self.encode_with_tower(states, pass).0
+    }
+
+    /// Those, and the last tower's output if there is a tower.
+    pub fn encode_with_tower(&self, states: &States, pass: &mut Pass) -> (Tensor<4>, Option<Tensor<4>>) {
         assert_eq!(states.images.len(), self.towers.len());
         let maps = |rows: &Tensor<2>| rows.clone().unsqueeze_dims::<4>(&[1, 2]);
         let mut vectors = Vec::from_iter(
@@ -95,12 +100,13 @@ impl QNetwork {
             None => tower.forward(Input::Pixels(pixels), pass),
         };
         let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).enumerate().map(tower).collect();
-        let [batch, height, width, _] = outputs.first().unwrap_or_else(|| &vectors[0]).dims();
+        let last = outputs.last().cloned();
+        let [batch, height, width, _] = last.as_ref().unwrap_or_else(|| &vectors[0]).dims();
         outputs.extend(
             vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])),
         );
         let features = self.neck.forward(Input::Maps(Tensor::cat(outputs, 3)), pass);
-        added.into_iter().fold(features, Tensor::add)
+        (added.into_iter().fold(features, Tensor::add), last)
     }
 
     /// The representation of each action in its state, by additive conditioning.
@@ -178,9 +184,9 @@ impl QNetwork {
 #[derive(Module, Debug)]
 pub struct Agent {
     pub q: QNetwork,
-    /// From the online representation of `(s, a)` to the forward encoder's mean.
+    /// From the past to the forward encoder's mean.
     pub past: Stack,
-    /// From the lagged representation of `(s′, a′)`, and the reward, to the backward encoder's mean.
+    /// From the future to the backward encoder's mean.
     pub future: Stack,
     /// From the features at the merge to how the state is going to change.
     pub foresight: Option<Stack>,

@@ -7,33 +7,71 @@ use std::sync::Arc;
 use piqt_core::Episode;
 use rand::{Rng, RngExt};
 
+/// An episode, or an entry that stands for one on a server.
+pub trait Held {
+    fn steps(&self) -> usize;
+    fn bytes(&self) -> usize;
+    fn skill(&self) -> &str;
+    fn is_success(&self) -> bool;
+    fn is_scripted(&self) -> bool;
+}
+
+impl Held for Episode {
+    fn steps(&self) -> usize {
+        self.steps()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn skill(&self) -> &str {
+        &self.skill
+    }
+
+    fn is_success(&self) -> bool {
+        self.success
+    }
+
+    fn is_scripted(&self) -> bool {
+        self.scripted
+    }
+}
+
 /// One action of an episode, with the observations before and after it.
-#[derive(Clone, Copy)]
-pub struct Transition<'a> {
-    pub episode: &'a Episode,
+pub struct Transition<'a, E = Episode> {
+    pub episode: &'a E,
     pub step: usize,
 }
 
-pub struct Sample<'a> {
-    pub transitions: Vec<Transition<'a>>,
+impl<E> Copy for Transition<'_, E> {}
+
+impl<E> Clone for Transition<'_, E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+pub struct Sample<'a, E = Episode> {
+    pub transitions: Vec<Transition<'a, E>>,
     /// This many, at the front, were drawn from examples alone.
     pub successes: usize,
 }
 
-impl Sample<'_> {
-    /// Both samples as one, with the examples of both at its front.
-    pub fn join(mut self, other: Self) -> Self {
-        self.transitions.splice(self.successes..self.successes, other.transitions);
-        Self { successes: self.successes + other.successes, ..self }
-    }
+/// What a batch is made of.
+#[derive(Clone, Copy)]
+pub struct Shares {
+    pub rows: usize,
+    pub examples: f64,
+    /// The dataset's share, if there are collected episodes too.
+    pub logged: f64,
 }
 
 /// Episodes in order, each with the running count of steps at its end.
-#[derive(Default)]
-struct Pool(VecDeque<(u64, Arc<Episode>)>);
+struct Pool<E>(VecDeque<(u64, Arc<E>)>);
 
-impl Pool {
-    fn push(&mut self, episode: Arc<Episode>) {
+impl<E: Held> Pool<E> {
+    fn push(&mut self, episode: Arc<E>) {
         let start = self.0.back().map_or(0, |last| last.0);
         self.0.push_back((start + episode.steps() as u64, episode));
     }
@@ -46,7 +84,7 @@ impl Pool {
     }
 
     /// Uniform over steps, not over episodes.
-    fn draw(&self, rng: &mut impl Rng) -> Transition<'_> {
+    fn draw(&self, rng: &mut impl Rng) -> Transition<'_, E> {
         let position = rng.random_range(self.steps());
         let (end, episode) = &self.0[self.0.partition_point(|(end, _)| *end <= position)];
         Transition { episode, step: episode.steps() - (end - position) as usize }
@@ -54,12 +92,11 @@ impl Pool {
 }
 
 /// A pool for each skill that has any episodes.
-#[derive(Default)]
-struct Pools(BTreeMap<String, Pool>);
+struct Pools<E>(BTreeMap<String, Pool<E>>);
 
-impl Pools {
-    fn push(&mut self, episode: &Arc<Episode>) {
-        self.0.entry(episode.skill.clone()).or_default().push(episode.clone());
+impl<E: Held> Pools<E> {
+    fn push(&mut self, episode: &Arc<E>) {
+        self.0.entry(episode.skill().into()).or_insert(Pool(VecDeque::new())).push(episode.clone());
     }
 
     fn drop_oldest(&mut self, skill: &str) {
@@ -71,25 +108,25 @@ impl Pools {
     }
 
     /// The skills take turns, from a random one, so each has its share of even a small batch.
-    fn draw<'a>(&'a self, count: usize, rng: &mut impl Rng, out: &mut Vec<Transition<'a>>) {
+    fn draw<'a>(&'a self, count: usize, rng: &mut impl Rng, out: &mut Vec<Transition<'a, E>>) {
         let turns = self.0.values().cycle().skip(rng.random_range(0..self.0.len().max(1)));
         out.extend(turns.take(count).map(|pool| pool.draw(rng)));
     }
 }
 
-pub struct Replay {
+pub struct Replay<E = Episode> {
     budget: usize,
     bytes: usize,
     /// The number of the oldest episode held. Episodes are numbered as they are added.
     first: u64,
-    episodes: VecDeque<Arc<Episode>>,
-    all: Pools,
-    successes: Pools,
+    episodes: VecDeque<Arc<E>>,
+    all: Pools<E>,
+    successes: Pools<E>,
     /// Whether the policy's own successes are examples too. Set it before the first episode.
     pub own_examples: bool,
 }
 
-impl Replay {
+impl<E: Held> Replay<E> {
     /// An empty replay whose first episode will have the number `first`.
     pub fn new(budget: usize, first: u64) -> Self {
         Self {
@@ -97,20 +134,20 @@ impl Replay {
             bytes: 0,
             first,
             episodes: VecDeque::new(),
-            all: Pools::default(),
-            successes: Pools::default(),
+            all: Pools(BTreeMap::new()),
+            successes: Pools(BTreeMap::new()),
             own_examples: false,
         }
     }
 
     /// Whether an episode is worth imitating. As a rule the policy's own successes are not: a policy
     /// that copies itself keeps each bad habit that it picks up, and decays.
-    fn is_example(&self, episode: &Episode) -> bool {
-        episode.success && (episode.scripted || self.own_examples)
+    fn is_example(&self, episode: &E) -> bool {
+        episode.is_success() && (episode.is_scripted() || self.own_examples)
     }
 
     /// Adds an episode, and drops the oldest ones until the rest fit. The newest always stays.
-    pub fn push(&mut self, episode: Episode) {
+    pub fn push(&mut self, episode: E) {
         assert!(episode.steps() > 0);
         let episode = Arc::new(episode);
         self.bytes += episode.bytes();
@@ -120,19 +157,25 @@ impl Replay {
         self.all.push(&episode);
         self.episodes.push_back(episode);
         while self.bytes > self.budget && self.episodes.len() > 1 {
-            let oldest = self.episodes.pop_front().expect("there are two or more");
-            if self.is_example(&oldest) {
-                self.successes.drop_oldest(&oldest.skill);
-            }
-            self.all.drop_oldest(&oldest.skill);
-            self.bytes -= oldest.bytes();
-            self.first += 1;
+            self.drop_oldest_if(|_| true);
         }
+    }
+
+    /// Returns whether it did.
+    pub fn drop_oldest_if(&mut self, is_due: impl FnOnce(&E) -> bool) -> bool {
+        let Some(oldest) = self.episodes.pop_front_if(|oldest| is_due(oldest)) else { return false };
+        if self.is_example(&oldest) {
+            self.successes.drop_oldest(oldest.skill());
+        }
+        self.all.drop_oldest(oldest.skill());
+        self.bytes -= oldest.bytes();
+        self.first += 1;
+        true
     }
 
     /// Draws `count` transitions with replacement: `success_share` of them from
     /// examples if there are any, and the rest from all. Skills have equal shares of both.
-    pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_> {
+    pub fn sample(&self, count: usize, success_share: f64, rng: &mut impl Rng) -> Sample<'_, E> {
         let mut transitions = Vec::with_capacity(count);
         self.successes.draw((count as f64 * success_share).round() as usize, rng, &mut transitions);
         let successes = transitions.len();
@@ -140,13 +183,34 @@ impl Replay {
         Sample { transitions, successes }
     }
 
+    /// Draws from these collected episodes and any `logged` ones, with the examples of both at the front.
+    pub fn sample_beside<'a>(
+        &'a self,
+        logged: Option<&'a Self>,
+        Shares { rows, examples, logged: share }: Shares,
+        rng: &mut impl Rng,
+    ) -> Sample<'a, E> {
+        let Some(logged) = logged.filter(|logged| !logged.episodes.is_empty()) else {
+            return self.sample(rows, examples, rng);
+        };
+        let count = if self.episodes.is_empty() { rows } else { (rows as f64 * share).round() as usize };
+        let (mut both, own) = (logged.sample(count, examples, rng), self.sample(rows - count, examples, rng));
+        both.transitions.splice(both.successes..both.successes, own.transitions);
+        Sample { successes: both.successes + own.successes, ..both }
+    }
+
     /// The numbers of the episodes held.
     pub fn numbers(&self) -> Range<u64> {
         self.first..self.first + self.episodes.len() as u64
     }
 
-    pub fn episode(&self, number: u64) -> &Episode {
+    pub fn episode(&self, number: u64) -> &E {
         &self.episodes[(number - self.first) as usize]
+    }
+
+    /// Of all episodes held.
+    pub fn steps(&self) -> u64 {
+        self.all.0.values().map(Pool::steps).map(|steps| steps.end - steps.start).sum()
     }
 
     pub fn bytes(&self) -> usize {

@@ -19,6 +19,10 @@ impl Limiter {
         (self.owed / self.length.max(1.0)).round() as usize
     }
 
+    pub fn owed(&self) -> f64 {
+        self.owed
+    }
+
     /// Notes an episode's length. Only one that was `requested` pays off what is owed.
     pub fn record(&mut self, steps: usize, requested: bool) {
         let steps = steps as f64;

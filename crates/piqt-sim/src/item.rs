@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use glam::Vec3;
+use glam::{Vec2, Vec3};
 use rapier3d::prelude::Pose;
 
 use crate::object::Object;
@@ -65,6 +65,16 @@ impl Item {
 
     pub fn is_on_surface(&self) -> bool {
         self.bottom().abs() < ON_SURFACE
+    }
+
+    /// Seen from above, a unit vector at twice the angle of its long side. `None` if its outline is round.
+    pub fn heading(&self) -> Option<Vec2> {
+        // Summing the axes at twice their angles leaves nothing of a round outline.
+        let axes = self.main_body().axes();
+        let flat = [axes.x_axis, axes.y_axis, axes.z_axis].map(Vec3::truncate);
+        let elongation: Vec2 = flat.iter().map(|axis| axis.rotate(*axis)).sum();
+        let round = elongation.length() < 0.2 * flat.iter().map(|axis| axis.length_squared()).sum::<f32>();
+        (!round).then(|| elongation.normalize())
     }
 
     /// The angle from standing upright.

@@ -157,6 +157,7 @@ impl Env for Sim {
         vec![
             ("target_position", position.to_array().into()),
             ("target_from_gripper", (position + *base - physics.tool().position).to_array().into()),
+            ("target_heading", target.heading().unwrap_or_default().to_array().into()),
             ("target_tilt", vec![target.tilt()]),
             ("held", vec![target.held.into()]),
         ]

@@ -2,24 +2,35 @@
 
 use piqt_core::{Bounds, Stream};
 use piqt_model::{HostStates, HostTasks, Moment, Preprocessor};
-use piqt_replay::Sample;
+use piqt_replay::{Row, Sample};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::config::Config;
 
+/// The factor that brings the differences between states in a batch to about unit size.
+const STATE_UNIT: f32 = 3.0;
+
 /// Host memory only, so it can be made on any thread. Arrays have a row a transition.
 #[derive(Clone)]
 pub struct Batch {
-    pub tasks: HostTasks,
-    pub current: HostStates,
+    pub present: Present,
     pub next: HostStates,
-    pub actions: Vec<f32>,
     pub rewards: Vec<f32>,
     /// 0 where the task ended, else 1.
     pub continues: Vec<f32>,
     /// The discounted reward that each episode went on to collect.
     pub returns: Vec<f32>,
+    /// The values of `model.ceb_state`, `ceb.horizon` steps on.
+    pub later: Vec<f32>,
+}
+
+/// The part of a batch that the learner reads.
+#[derive(Clone)]
+pub struct Present {
+    pub tasks: HostTasks,
+    pub states: HostStates,
+    pub actions: Vec<f32>,
     /// This many rows, at the front, are from examples: successes that are worth imitating.
     pub examples: usize,
     /// For each of those: the action taken, then its rivals.
@@ -30,57 +41,64 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(sample: &Sample, preprocessor: &Preprocessor, config: &Config, rng: &mut Stream) -> Self {
+        let outlook = config.outlook();
+        let rows = Vec::from_iter(sample.transitions.iter().map(|transition| transition.row(&outlook)));
+        Self::of_rows(&rows, sample.successes, preprocessor, config, rng)
+    }
+
+    /// The rows have the configuration's outlook, and the first `examples` are examples.
+    pub fn of_rows(
+        rows: &[Row],
+        examples: usize,
+        preprocessor: &Preprocessor,
+        config: &Config,
+        rng: &mut Stream,
+    ) -> Self {
         // One crop for all three images of a transition, so that they stay aligned.
-        let rows: Vec<_> =
-            sample.transitions.iter().map(|t| (t.episode, t.step, preprocessor.random_corner(rng))).collect();
-        let [current, next] = [0, 1].map(|ahead| {
-            Vec::from_iter(rows.iter().map(|&(e, step, corner)| Moment {
-                seen: &e.observations[..=step + ahead],
-                first: &e.observations[0],
-                context: &e.context,
-                corner,
+        let corners = Vec::from_iter(rows.iter().map(|_| preprocessor.random_corner(rng)));
+        let [current, next] = [1, 0].map(|back| {
+            Vec::from_iter(rows.iter().zip(&corners).map(|(&Row { seen, first, context, .. }, &corner)| {
+                Moment { seen: &seen[..seen.len() - back], first, context, corner }
             }))
         });
-        let mut ranked = Vec::new();
-        if config.ranking.weight > 0.0 {
-            for &(episode, step, _) in &rows[..sample.successes] {
-                let (taken, bounds) = (&episode.actions[step], &episode.observations[step].bounds);
-                ranked.extend(taken);
+        let (mut ranked, mut changes, foreseen) =
+            (Vec::new(), Vec::new(), config.model.foresight_steps.len());
+        for row in &rows[..examples] {
+            let before = row.before();
+            if config.ranking.weight > 0.0 {
+                ranked.extend(row.action);
                 for rival in 0..config.ranking.rivals {
                     let start = ranked.len();
                     if rival % 2 == 0 {
-                        ranked.extend(taken);
-                        perturb(&mut ranked[start..], config.ranking.spread as f32, bounds, rng);
+                        ranked.extend(row.action);
+                        perturb(&mut ranked[start..], config.ranking.spread as f32, &before.bounds, rng);
                     } else {
-                        ranked.extend(uniform(bounds, rng));
+                        ranked.extend(uniform(&before.bounds, rng));
                     }
                 }
             }
-        }
-        let mut changes = Vec::new();
-        if config.foresight.weight > 0.0 {
-            for &(episode, step, _) in &rows[..sample.successes] {
-                for &ahead in &config.model.foresight_steps {
-                    let [now, later] = [0, ahead]
-                        .map(|ahead| &episode.observations[step + ahead.min(episode.steps() - step)].state);
-                    changes.extend(later.iter().zip(now).map(|(later, now)| later - now));
-                }
+            if config.foresight.weight > 0.0 {
+                let pairs = row.later[..foreseen].iter().flat_map(|later| later.iter().zip(&before.state));
+                changes.extend(pairs.map(|(later, now)| later - now));
             }
         }
+        let later = rows.iter().flat_map(|row| {
+            config.model.ceb_state.iter().filter_map(|&index| row.later[foreseen].get(index))
+        });
         Self {
-            tasks: preprocessor.tasks(&current),
-            current: preprocessor.states(&current),
+            present: Present {
+                tasks: preprocessor.tasks(&current),
+                states: preprocessor.states(&current),
+                actions: rows.iter().flat_map(|row| row.action).copied().collect(),
+                examples,
+                ranked,
+                changes,
+            },
             next: preprocessor.states(&next),
-            actions: rows.iter().flat_map(|&(e, step, _)| &e.actions[step]).copied().collect(),
-            rewards: rows.iter().map(|&(e, step, _)| e.rewards[step]).collect(),
-            continues: rows.iter().map(|&(e, step, _)| f32::from(!e.terminates_at(step))).collect(),
-            returns: rows
-                .iter()
-                .map(|&(e, step, _)| e.return_from(step, config.target.discount as f32))
-                .collect(),
-            ranked,
-            changes,
-            examples: sample.successes,
+            rewards: rows.iter().map(|row| row.reward).collect(),
+            continues: rows.iter().map(|row| f32::from(row.continues)).collect(),
+            returns: rows.iter().map(|row| row.collected).collect(),
+            later: later.map(|value| STATE_UNIT * value).collect(),
         }
     }
 }

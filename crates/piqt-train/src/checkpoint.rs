@@ -3,17 +3,14 @@
 //! New episode files are written first, then the state that names them takes the old one's place,
 //! and only then are files that it does not name removed. A crash at any point leaves a whole checkpoint.
 
-use std::fs::{self, File};
-use std::io::BufReader;
-use std::ops::Range;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Tensor;
-use piqt_core::{Spec, UNFINISHED, write_atomically};
+use piqt_core::Spec;
 use piqt_model::{ModelConfig, matrix, weights};
-use piqt_replay::{Limiter, read_episodes, write_episodes};
-use rayon::prelude::*;
+use piqt_replay::{Archive, Limiter};
 use serde::{Deserialize, Serialize};
 
 use crate::feed::Cursor;
@@ -23,9 +20,6 @@ use crate::trainer::{Counters, Trainer, empty_replay};
 
 const FORMAT: Format = Format { name: "piqt-checkpoint", version: 1 };
 const STATE: &str = "state.safetensors";
-const EPISODES: &str = ".episodes";
-/// About how much replay goes in one file.
-const FILE_BYTES: usize = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Info {
@@ -33,32 +27,12 @@ struct Info {
     limiter: Limiter,
     spec: Spec,
     model: ModelConfig,
-    /// The numbers of the episodes in replay.
-    replay: Range<u64>,
-    /// The numbers in each episode file. The first may start before `replay` does.
-    files: Vec<Range<u64>>,
+    replay: Archive,
     dataset: Option<Cursor>,
-}
-
-fn file_name(numbers: &Range<u64>) -> String {
-    format!("{:010}-{:010}{EPISODES}", numbers.start, numbers.end)
 }
 
 pub fn is_checkpoint(folder: &Path) -> bool {
     folder.join(STATE).exists()
-}
-
-/// Removes a checkpoint's unfinished files, and its episode files but for `kept`.
-pub fn remove_episodes(folder: &Path, kept: &[Range<u64>]) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name().to_string_lossy().into_owned();
-        if name.starts_with(UNFINISHED)
-            || name.ends_with(EPISODES) && !kept.iter().any(|file| file_name(file) == name)
-        {
-            fs::remove_file(folder.join(name))?;
-        }
-    }
-    Ok(())
 }
 
 impl Trainer {
@@ -79,9 +53,21 @@ impl Trainer {
         networks.into_iter().map(|(name, tensor)| (name.into(), tensor)).chain(moments).collect()
     }
 
-    /// Saves everything that the run needs to go on. It refuses weights that are not finite, so
-    /// the last good checkpoint stays.
+    /// Saves everything that the run needs to go on.
     pub fn save(&mut self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let held = self.replay.numbers();
+        if !held.is_empty() {
+            self.archive.forget_before(held.start);
+            let unsaved = (self.archive.numbers().end..held.end).map(|number| self.replay.episode(number));
+            self.archive.append(folder, &Vec::from_iter(unsaved))?;
+        }
+        self.save_state(folder)?;
+        self.archive.sweep(folder)
+    }
+
+    /// It refuses weights that are not finite, so the last good checkpoint stays.
+    fn save_state(&self, folder: &Path) -> Result<()> {
         let tensors = self
             .tensors()
             .into_iter()
@@ -93,81 +79,45 @@ impl Trainer {
             "the weights are not finite at step {}; lower learner.learning_rate",
             self.counters.step
         );
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-
-        let replay = self.replay.numbers();
-        let mut files: Vec<_> = self.saved.iter().filter(|file| file.end > replay.start).cloned().collect();
-        let (kept, mut bytes) = (files.len(), 0);
-        let unsaved = files.last().map_or(replay.start, |file| file.end)..replay.end;
-        let mut start = unsaved.start;
-        for number in unsaved {
-            bytes += self.replay.episode(number).bytes();
-            if bytes >= FILE_BYTES || number + 1 == replay.end {
-                files.push(start..number + 1);
-                (start, bytes) = (number + 1, 0);
-            }
-        }
-        let held = &self.replay;
-        files[kept..].par_iter().try_for_each(|numbers| {
-            let episodes: Vec<_> = numbers.clone().map(|number| held.episode(number)).collect();
-            write_atomically(&folder.join(file_name(numbers)), |out| write_episodes(out, &episodes))
-        })?;
-
         let (spec, model) = (self.architecture.spec.clone(), self.config.model.clone());
         let dataset = self.feed.as_ref().map(|feed| feed.cursor);
-        let info =
-            Info { counters: self.counters, limiter: self.limiter, spec, model, replay, files, dataset };
+        let info = Info {
+            counters: self.counters,
+            limiter: self.limiter,
+            spec,
+            model,
+            replay: self.archive.clone(),
+            dataset,
+        };
         let tensors = tensors.iter().map(|(name, values)| (name.clone(), vec![values.len()], &values[..]));
-        tensor_file::write(&folder.join(STATE), FORMAT, &info, tensors.collect())?;
-        self.saved = info.files;
-
-        remove_episodes(folder, &self.saved)
+        tensor_file::write(&folder.join(STATE), FORMAT, &info, tensors.collect())
     }
 
     /// Takes on the whole state of a checkpoint, or fails.
     pub fn restore(&mut self, folder: &Path) -> Result<()> {
-        let path = folder.join(STATE);
-        let info =
-            self.restore_state(&path).with_context(|| format!("cannot resume from {}", path.display()))?;
-        self.replay = empty_replay(&self.config, info.replay.start);
-        if let Some((feed, cursor)) = self.feed.as_mut().zip(info.dataset) {
+        let dataset = self.restore_info(folder)?;
+        if let Some((feed, cursor)) = self.feed.as_mut().zip(dataset) {
             feed.restore(cursor)?;
         }
-        for files in info.files.chunks(rayon::current_num_threads()) {
-            let read = |numbers: &Range<u64>| {
-                let path = folder.join(file_name(numbers));
-                let read = || {
-                    let episodes = read_episodes(BufReader::new(File::open(&path)?))?;
-                    ensure!(
-                        episodes.len() == numbers.clone().count(),
-                        "it holds other episodes than the checkpoint names"
-                    );
-                    Ok(numbers.clone().zip(episodes))
-                };
-                read().with_context(|| format!("cannot read the replay file {}", path.display()))
-            };
-            for (number, episode) in
-                files.par_iter().map(read).collect::<Result<Vec<_>>>()?.into_iter().flatten()
-            {
-                if info.replay.contains(&number) {
-                    self.replay.push(episode);
-                }
-            }
-        }
-        (self.counters, self.limiter, self.saved) = (info.counters, info.limiter, info.files);
-        Ok(())
+        self.replay = empty_replay(&self.config, self.archive.numbers().start);
+        self.archive.read(folder, |episode| {
+            self.replay.push(episode);
+            Ok(())
+        })
     }
 
-    /// Takes on a checkpoint's networks and counters alone, to measure them. False if there is none.
-    pub fn restore_networks(&mut self, folder: &Path) -> Result<bool> {
-        let (path, exists) = (folder.join(STATE), is_checkpoint(folder));
-        if exists {
-            self.counters = self
-                .restore_state(&path)
-                .with_context(|| format!("cannot read {}", path.display()))?
-                .counters;
-        }
-        Ok(exists)
+    /// Takes on all of a checkpoint but its episodes.
+    pub fn restore_networks(&mut self, folder: &Path) -> Result<()> {
+        self.restore_info(folder).map(drop)
+    }
+
+    fn restore_info(&mut self, folder: &Path) -> Result<Option<Cursor>> {
+        let path = folder.join(STATE);
+        let info = self
+            .restore_state(&path)
+            .with_context(|| format!("cannot use the checkpoint {}", path.display()))?;
+        (self.counters, self.limiter, self.archive) = (info.counters, info.limiter, info.replay);
+        Ok(info.dataset)
     }
 
     fn restore_state(&mut self, path: &Path) -> Result<Info> {

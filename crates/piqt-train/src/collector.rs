@@ -8,7 +8,7 @@ use piqt_core::{EnvFactory, Episode, Role, Seed, Split, TaskSampler};
 
 use crate::rollout::{Behaviour, play_many};
 
-pub(crate) struct Collector {
+pub struct Collector {
     pub make_env: Arc<EnvFactory>,
     tasks: TaskSampler,
     seed: Seed,

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use piqt_algo::Cem;
 use piqt_core::in_range;
 use piqt_model::ModelConfig;
+use piqt_replay::{Outlook, Shares};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +55,8 @@ pub struct CebConfig {
     pub beta: f64,
     pub kappa_e: f64,
     pub kappa_b: f64,
+    /// In the `camera` form, how many steps on the future is.
+    pub horizon: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -182,6 +185,17 @@ pub fn validate_cem(key: &str, cem: &Cem) -> Result<()> {
 impl Config {
     pub const VERSION: u32 = 1;
 
+    /// The foresight loss's steps, then the predictive-information loss's.
+    pub fn outlook(&self) -> Outlook {
+        let steps = [&self.model.foresight_steps[..], &[self.ceb.horizon]].concat();
+        Outlook { discount: self.target.discount as f32, steps }
+    }
+
+    /// Of one pass.
+    pub fn shares(&self) -> Shares {
+        Shares { rows: self.learner.rows(), examples: self.replay.success_share, logged: self.data.share }
+    }
+
     /// Checks every section but `env` and `model`, which their owners check.
     pub fn validate(&self) -> Result<()> {
         macro_rules! ranges {
@@ -199,6 +213,7 @@ impl Config {
             ceb.beta in 0.0..=1000.0,
             ceb.kappa_e in 0.001..=1e6,
             ceb.kappa_b in 0.001..=1e6,
+            ceb.horizon in 1..=1_000_000,
             ranking.weight in 0.0..=1000.0,
             ranking.rivals in 1..=1024,
             ranking.spread in 0.0..=10.0,

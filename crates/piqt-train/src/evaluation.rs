@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use piqt_core::{Ending, EnvFactory, Episode, Role, Seed, Split, Task, TaskSampler};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::rollout::{Behaviour, play_many};
 
@@ -22,7 +22,7 @@ pub struct Kept {
     pub scene: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
     pub success: f64,
     /// The Wilson interval.

@@ -21,6 +21,13 @@ pub trait Logged: Send + Sync {
     fn steps(&self) -> u64;
 
     fn read(&self, block: usize) -> Result<Vec<Episode>>;
+
+    /// The block that is read as this `number`, in passes that each have an order of their own.
+    fn shuffled(&self, seed: Seed, number: u64) -> usize {
+        let mut order = Vec::from_iter(0..self.blocks());
+        order.shuffle(&mut seed.stream(Role::Reading, number / self.blocks() as u64));
+        order[(number % self.blocks() as u64) as usize]
+    }
 }
 
 /// Blocks are numbered as they are read, on through every pass.
@@ -39,7 +46,7 @@ pub(crate) struct Cursor {
 pub struct Feed {
     pub replay: Replay,
     pub(crate) cursor: Cursor,
-    logged: Arc<dyn Logged>,
+    pub logged: Arc<dyn Logged>,
     config: DataConfig,
     seed: Seed,
     /// Where in the replay each block that is held ends.
@@ -77,12 +84,7 @@ impl Feed {
 
     /// The next `count` blocks.
     pub(crate) fn read(&self, count: u64) -> Result<Vec<Vec<Episode>>> {
-        let blocks = self.logged.blocks();
-        let read = |number: u64| {
-            let mut order = Vec::from_iter(0..blocks);
-            order.shuffle(&mut self.seed.stream(Role::Reading, number / blocks as u64));
-            self.logged.read(order[(number % blocks as u64) as usize])
-        };
+        let read = |number| self.logged.read(self.logged.shuffled(self.seed, number));
         (self.cursor.next..self.cursor.next + count).into_par_iter().map(read).collect()
     }
 

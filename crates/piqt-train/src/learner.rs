@@ -1,15 +1,16 @@
-//! The learner: the online network, its losses and its optimiser. Only here is there autodiff.
+//! The learner: the online network and its optimiser. Only here is there autodiff.
 
+use burn::module::Module;
 use burn::tensor::{Device, Tensor};
-use piqt_algo::{Ceb, bellman_loss, foresight_loss, ranking_loss};
 use piqt_core::{Role, Seed};
-use piqt_kernels::{Input, Kernels};
+use piqt_kernels::Kernels;
 use piqt_model::{Agent, Architecture, Pass, matrix, weights};
 
-use crate::config::{Config, RankingConfig, decay};
-use crate::losses::{BELLMAN, Losses};
+use crate::config::Config;
+use crate::labelled::Labelled;
+use crate::losses::Losses;
+use crate::objective::{Objective, Part};
 use crate::optimizer::Optimizer;
-use crate::updater::Labelled;
 
 pub struct Learner {
     pub agent: Agent,
@@ -20,10 +21,10 @@ pub struct Learner {
     q_weights: usize,
     /// The weight decay of each weight, if there is any.
     decays: Option<Tensor<1>>,
-    ceb: Ceb,
-    ceb_weight: f64,
-    ranking: RankingConfig,
-    foresight_weight: f64,
+    objective: Objective,
+    device: Device,
+    /// Further devices, which share a step's passes.
+    pub helpers: Vec<Device>,
     batch_norm_decay: f64,
 }
 
@@ -45,50 +46,74 @@ impl Learner {
             step: 0,
             q_weights: weights::layout(&agent.q).iter().map(weights::Entry::values).sum(),
             decays,
-            ceb: Ceb::new(config.model.ceb_dim, config.ceb.kappa_e, config.ceb.kappa_b, config.ceb.beta),
-            ceb_weight: config.ceb.weight,
-            ranking: config.ranking,
-            foresight_weight: config.foresight.weight,
+            objective: Objective::new(config, &architecture.spec),
             batch_norm_decay: config.model.batch_norm_decay,
+            device: device.clone(),
+            helpers: Vec::new(),
             agent,
         }
     }
 
     /// `agent` is the learner's own, or a copy of it outside autodiff.
     pub(crate) fn losses(&self, agent: &Agent, batch: Labelled, pass: &mut Pass) -> Losses {
-        let (q, states) = (&agent.q, batch.states);
-        let features = q.encode(&states, pass);
-        let representations = q.represent(features.clone(), states.state.clone(), batch.actions, pass);
-        let logits = q.logits(representations.clone(), pass);
-        let mut losses = Losses::new(logits.clone(), batch.targets.clone());
-        losses.add(BELLMAN, 1.0, bellman_loss(logits, batch.targets));
-
-        if let Some((future, noise)) = batch.future {
-            let past = agent.past.forward_rows(representations.flatten(1, 3), pass);
-            let terms = self.ceb.terms(past, agent.future.forward_rows(future, pass), noise);
-            losses.add("ceb", self.ceb_weight, terms.loss.clone());
-            losses.ceb = Some(terms);
-        }
-        if let Some((changes, head)) = batch.changes.zip(agent.foresight.as_ref()) {
-            let foreseen = head.forward(Input::Maps(features.clone().narrow(0, 0, changes.dims()[0])), pass);
-            losses.add("foresight", self.foresight_weight, foresight_loss(foreseen.flatten(1, 3), changes));
-        }
-        if let Some(actions) = batch.ranked {
-            let rows = actions.dims()[0];
-            let scores = q.score(features.narrow(0, 0, rows), states.state.narrow(0, 0, rows), actions, pass);
-            let weight = self.ranking.weight * decay(self.step, self.ranking.fade_steps);
-            losses.add("ranking", weight, ranking_loss(scores, self.ranking.sharpness as f32));
-        }
-        losses
+        self.objective.losses(agent, &self.device, batch.into(), self.step, pass)
     }
 
-    /// One forward and backward pass, which also moves batch norm's running statistics.
-    pub fn gradient(&mut self, batch: Labelled, kernels: Kernels) -> (Tensor<1>, Losses) {
-        let mut pass = Pass::training(kernels);
-        let losses = self.losses(&self.agent, batch, &mut pass);
-        let gradient = weights::flatten_gradients(&self.agent, &losses.total().backward());
-        pass.update_statistics(&mut self.agent, self.batch_norm_decay);
-        (gradient, losses)
+    /// The mean gradient of a step's parts, and one part's losses. Each part is a forward and backward pass on
+    /// one of the devices, with every future of the step as its negatives. `None` if `stop` cut it short.
+    pub fn gradient(
+        &mut self,
+        parts: Vec<Labelled>,
+        kernels: Kernels,
+        stop: &(impl Fn() -> bool + Sync),
+    ) -> Option<(Tensor<1>, Losses)> {
+        let Self { agent, objective, device, helpers, step, batch_norm_decay, .. } = self;
+        let futures = Option::<Vec<_>>::from_iter(parts.iter().map(|part| part.future.clone()));
+        let (futures, count) = (futures.map(|futures| Tensor::cat(futures, 0)), parts.len());
+        let mut shares = vec![Vec::new(); count.min(1 + helpers.len())];
+        for (index, labelled) in parts.into_iter().enumerate() {
+            let futures = futures.clone().map(|futures| (futures, index * labelled.rows()));
+            shares[index % (1 + helpers.len())].push(Part { labelled, futures });
+        }
+        let sum = |agent: &mut Agent, device: &Device, parts: Vec<Part>| {
+            let mut sum = None::<(Tensor<1>, Losses)>;
+            for part in parts {
+                if sum.is_some() && stop() {
+                    return None;
+                }
+                let mut pass = Pass::training(kernels);
+                let losses = objective.losses(agent, device, part, *step, &mut pass);
+                let gradient = weights::flatten_gradients(agent, &losses.total().backward());
+                pass.update_statistics(agent, *batch_norm_decay);
+                sum = Some((sum.into_iter().fold(gradient, |own, (sum, _)| own + sum), losses));
+            }
+            sum
+        };
+        // Only the learner's own device moves batch norm's running statistics.
+        let own = shares.remove(0);
+        let (gradient, losses) = std::thread::scope(|scope| {
+            let threads = Vec::from_iter(helpers.iter().zip(shares).map(|(helper, parts)| {
+                let mut copy = agent.clone().fork(&helper.clone().autodiff());
+                scope.spawn(move || Some(sum(&mut copy, helper, parts)?.0))
+            }));
+            let (mut gradient, losses) = sum(agent, device, own)?;
+            for thread in threads {
+                let theirs = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                gradient = gradient + theirs.to_device(device);
+            }
+            Some((gradient, losses))
+        })?;
+        Some((gradient / count as f32, losses))
+    }
+
+    /// `gradient`, then `update`.
+    pub(crate) fn learn(
+        &mut self,
+        parts: Vec<Labelled>,
+        stop: &(impl Fn() -> bool + Sync),
+    ) -> Option<(Tensor<1>, Losses)> {
+        let (gradient, losses) = self.gradient(parts, Kernels::Tuned, stop)?;
+        Some((self.update(gradient), losses))
     }
 
     /// Takes a gradient step, and returns the Q-network's new weights.

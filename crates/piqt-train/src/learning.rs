@@ -1,12 +1,13 @@
 //! The learner's step: sample, label, losses, update, lag.
 
-use burn::tensor::{Device, Tensor};
+use burn::tensor::Device;
 use piqt_core::{Role, Seed, Stream};
-use piqt_kernels::{Kernels, is_cpu};
+use piqt_kernels::is_cpu;
 use piqt_model::{Architecture, weights};
 
 use crate::batch::Batch;
 use crate::config::Config;
+use crate::labelled::Labelled;
 use crate::learner::Learner;
 use crate::losses::Losses;
 use crate::updater::Updater;
@@ -44,30 +45,35 @@ impl Learning {
         stop: &(impl Fn() -> bool + Sync),
     ) -> Option<Losses> {
         let Self { learner, updater, seed, passes, on_cpu } = self;
-        let label = |updater: &Updater, pass: u64| {
-            let rng = &mut seed.stream(Role::Learning, pass);
-            updater.label(sample(rng), rng)
-        };
-        let (first, end) = (learner.step * *passes, (learner.step + steps) * *passes);
-        let (mut next, mut sum, mut last) = (Some(label(updater, first)), None::<Tensor<1>>, None);
-        for pass in first + 1..=end {
-            let Some(batch) = next.take() else { break };
-            let learn = || {
-                let (gradient, losses) = learner.gradient(batch, Kernels::Tuned);
-                last = Some(losses);
-                sum = Some(sum.take().into_iter().fold(gradient, Tensor::add));
-                let whole = sum.take_if(|_| pass.is_multiple_of(*passes))?;
-                Some(learner.update(whole / *passes as f32))
+        let end = learner.step + steps;
+        let label = |updater: &Updater, step: u64| {
+            let part = |pass| {
+                let rng = &mut seed.stream(Role::Learning, pass);
+                (step < end && !stop()).then(|| updater.label(sample(rng), rng))
             };
-            let label_next = || (pass < end && !stop()).then(|| label(updater, pass));
-            // A GPU's queue already overlaps the two, and its streams belong to threads.
-            let (online, labelled) =
-                if *on_cpu { rayon::join(learn, label_next) } else { ({ learn }(), label_next()) };
-            next = labelled;
-            if let Some(online) = online {
-                updater.follow(online, learner.step);
-            }
+            Option::<Vec<_>>::from_iter((step * *passes..(step + 1) * *passes).map(part))
+        };
+        let (mut next, mut last) = (label(updater, learner.step), None);
+        while let Some(parts) = next {
+            let after = learner.step + 1;
+            let (mut learn, label_next) = (|parts| learner.learn(parts, stop), || label(updater, after));
+            // A GPU's queue already overlaps the two, and a split batch is too large to hold twice.
+            let (learned, labelled) = if *on_cpu && *passes == 1 {
+                rayon::join(|| learn(parts), label_next)
+            } else {
+                (learn(parts), label_next())
+            };
+            let Some((online, losses)) = learned else { break };
+            updater.follow(online, after);
+            (next, last) = (labelled, Some(losses));
         }
         last
+    }
+
+    /// One step on transitions that another process labelled.
+    pub fn step(&mut self, parts: Vec<Labelled>, stop: &(impl Fn() -> bool + Sync)) -> Option<Losses> {
+        let (online, losses) = self.learner.learn(parts, stop)?;
+        self.updater.follow(online, self.learner.step);
+        Some(losses)
     }
 }

@@ -8,9 +8,11 @@ pub mod config;
 mod evaluation;
 mod feed;
 mod inspect;
+mod labelled;
 mod learner;
 mod learning;
 mod losses;
+mod objective;
 mod optimizer;
 mod pilot;
 mod policy;
@@ -19,12 +21,14 @@ mod tensor_file;
 mod trainer;
 mod updater;
 
-pub use batch::Batch;
-pub use checkpoint::{is_checkpoint, remove_episodes};
+pub use batch::{Batch, Present};
+pub use checkpoint::is_checkpoint;
+pub use collector::Collector;
 pub use config::Config;
 pub use evaluation::{Evaluation, Kept, evaluate};
 pub use feed::{Feed, Logged};
 pub use inspect::Probes;
+pub use labelled::Labelled;
 pub use learner::Learner;
 pub use learning::Learning;
 pub use losses::Losses;
@@ -33,7 +37,7 @@ pub use pilot::Pilot;
 pub use policy::{Decision, Policy, PolicyInfo, Snapshot, fused};
 pub use rollout::{Behaviour, Worker, play_many};
 pub use trainer::{Counters, Round, Supply, Trainer};
-pub use updater::{Labelled, Updater};
+pub use updater::Updater;
 
 use burn::tensor::Tensor;
 

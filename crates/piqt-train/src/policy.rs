@@ -45,7 +45,7 @@ pub struct Snapshot {
 }
 
 impl PolicyInfo {
-    pub(crate) fn new(config: &Config, interface: &Interface, step: u64) -> Self {
+    pub fn new(config: &Config, interface: &Interface, step: u64) -> Self {
         let Config { experiment, gym, env, model, cem, .. } = config.clone();
         Self { experiment, gym, env, interface: interface.clone(), model, cem, step }
     }

@@ -10,6 +10,7 @@ use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
 use crate::batch::{perturb, uniform};
+use crate::config::CollectConfig;
 use crate::policy::{Policy, Snapshot};
 
 /// Who chooses the actions.
@@ -33,6 +34,11 @@ pub enum Behaviour<'a> {
 impl<'a> Behaviour<'a> {
     pub fn greedy(snapshot: &'a Snapshot, device: &'a Device) -> Self {
         Self::Learned { snapshot, device, epsilon: 0.0, noise: 0.0, scripted_share: 0.0 }
+    }
+
+    pub fn exploring(snapshot: &'a Snapshot, device: &'a Device, config: CollectConfig) -> Self {
+        let CollectConfig { epsilon, noise, scripted_share, .. } = config;
+        Self::Learned { snapshot, device, epsilon, noise, scripted_share }
     }
 }
 

@@ -4,15 +4,14 @@
 //! weights as they stood. Both share one pool of threads, and neither sees the other until the round
 //! ends, so the outcome does not depend on timing.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use burn::tensor::Device;
 use piqt_core::outside::Interface;
-use piqt_core::{Ending, EnvFactory, Episode, Seed, Split, Stream};
+use piqt_core::{Ending, EnvFactory, Episode, Seed, Split};
 use piqt_model::{Architecture, matrix, weights};
-use piqt_replay::{Limiter, Replay, Sample};
+use piqt_replay::{Archive, Held, Limiter, Replay};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::Batch;
@@ -75,15 +74,6 @@ pub(crate) fn empty_replay(config: &Config, first: u64) -> Replay {
     replay
 }
 
-/// One pass's transitions, from the dataset and the collected episodes in their shares.
-fn draw<'a>(replay: &'a Replay, feed: Option<&'a Feed>, config: &Config, rng: &mut Stream) -> Sample<'a> {
-    let (rows, examples) = (config.learner.rows(), config.replay.success_share);
-    let Some(feed) = feed else { return replay.sample(rows, examples, rng) };
-    let share = if replay.numbers().is_empty() { 1.0 } else { config.data.share };
-    let logged = (rows as f64 * share).round() as usize;
-    feed.replay.sample(logged, examples, rng).join(replay.sample(rows - logged, examples, rng))
-}
-
 pub struct Trainer {
     pub config: Config,
     pub counters: Counters,
@@ -91,10 +81,10 @@ pub struct Trainer {
     pub replay: Replay,
     pub feed: Option<Feed>,
     pub interface: Interface,
-    pub(crate) architecture: Architecture,
-    pub(crate) limiter: Limiter,
-    /// The episodes that are already on disk, by file.
-    pub(crate) saved: Vec<Range<u64>>,
+    pub architecture: Architecture,
+    pub limiter: Limiter,
+    /// The episodes that are already on disk.
+    pub archive: Archive,
     collector: Option<Collector>,
     acting_device: Device,
 }
@@ -112,7 +102,7 @@ impl Trainer {
             feed: logged.map(|logged| Feed::new(logged, config.data, seed)),
             interface,
             limiter: Limiter::default(),
-            saved: Vec::new(),
+            archive: Archive::default(),
             collector: make_env.map(|make_env| Collector::new(make_env, seed)).transpose()?,
             acting_device: if small { Device::flex() } else { device.clone() },
             architecture,
@@ -164,51 +154,60 @@ impl Trainer {
             }
             None => ensure!(
                 !self.replay.numbers().is_empty(),
-                "the simulation diverged in every one of the first {first} episodes"
+                "there is nothing to learn from: the simulation diverged in each of the first {first} episodes, or the run kept no replay"
             ),
         }
 
         let steps = steps.min(collect.round_steps);
         let count = episodes.min(self.limiter.request(collect.ratio * steps as f64) as u64);
         let snapshot = self.snapshot()?;
-        let behaviour = Behaviour::Learned {
-            snapshot: &snapshot,
-            device: &self.acting_device,
-            epsilon: collect.epsilon,
-            noise: collect.noise,
-            scripted_share: collect.scripted_share,
-        };
+        let behaviour = Behaviour::exploring(&snapshot, &self.acting_device, collect);
         let (config, replay, preprocessor) = (&self.config, &self.replay, &self.architecture.preprocessor);
         let (feed, collector, before) = (self.feed.as_ref(), self.collector.as_ref(), self.counters.step);
-        let sample = |rng: &mut _| Batch::new(&draw(replay, feed, config, rng), preprocessor, config, rng);
+        let sample = |rng: &mut _| {
+            let drawn = replay.sample_beside(feed.map(|feed| &feed.replay), config.shares(), rng);
+            Batch::new(&drawn, preprocessor, config, rng)
+        };
         let (losses, (episodes, blocks)) = rayon::join(
-            || self.learning.run(steps, &sample, stop).map(Losses::read).transpose(),
+            || self.learning.run(steps, &sample, stop),
             || {
                 let episodes =
                     collector.map(|collector| collector.collect(behaviour, first..first + count, stop));
                 (episodes.transpose(), feed.map(|feed| feed.read(feed.due(steps))).transpose())
             },
         );
-        self.counters.step = self.learning.learner.step;
-        let losses = losses?.unwrap_or_default();
-        let finite = losses.iter().all(|(_, value)| value.is_finite());
-        ensure!(finite, "the loss is not finite at step {}; lower learner.learning_rate", self.counters.step);
+        let losses = self.count_steps(losses)?;
         if let Some((feed, blocks)) = self.feed.as_mut().zip(blocks?) {
             feed.store(blocks, self.counters.step - before);
         }
         Ok(Round { losses, ..self.store(episodes?.unwrap_or_default(), false) })
     }
 
+    /// Brings the counters up to the learner, and reads its last losses.
+    pub fn count_steps(&mut self, losses: Option<Losses>) -> Result<Vec<(String, f64)>> {
+        self.counters.step = self.learning.learner.step;
+        let losses = losses.map(Losses::read).transpose()?.unwrap_or_default();
+        let finite = losses.iter().all(|(_, value)| value.is_finite());
+        ensure!(finite, "the loss is not finite at step {}; lower learner.learning_rate", self.counters.step);
+        Ok(losses)
+    }
+
+    /// Counts an episode of `round`, whose return was `score`.
+    pub fn count_episode(&mut self, episode: &impl Held, score: f64, round: &mut Round) {
+        self.counters.episodes += 1;
+        self.counters.env_steps += episode.steps() as u64;
+        self.limiter.record(episode.steps(), !round.scripted);
+        round.episodes += 1;
+        if episode.is_scripted() == round.scripted {
+            round.successes.push(episode.is_success());
+            round.returns.push(score);
+        }
+    }
+
     fn store(&mut self, episodes: Vec<(Episode, f64)>, scripted: bool) -> Round {
-        let mut round = Round { scripted, episodes: episodes.len(), ..Round::default() };
+        let mut round = Round { scripted, ..Round::default() };
         for (episode, score) in episodes {
-            self.counters.episodes += 1;
-            self.counters.env_steps += episode.steps() as u64;
-            self.limiter.record(episode.steps(), !scripted);
-            if episode.scripted == scripted {
-                round.successes.push(episode.success);
-                round.returns.push(score);
-            }
+            self.count_episode(&episode, score, &mut round);
             if episode.ending == Ending::Diverged {
                 round.diverged.push((self.counters.episodes, episode.task));
             } else {

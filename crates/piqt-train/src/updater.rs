@@ -2,31 +2,16 @@
 //! need to know of the future.
 
 use burn::tensor::Tensor;
-use piqt_algo::{bellman_targets, vmf};
-use piqt_core::{Spec, Stream};
+use piqt_algo::bellman_targets;
+use piqt_core::{Seed, Spec, Stream};
 use piqt_kernels::Noise;
-use piqt_model::{Architecture, Frozen, States, matrix, unless_empty};
+use piqt_model::{Architecture, CebForm, Frozen, matrix};
 use rand::Rng;
 
 use crate::batch::Batch;
-use crate::config::{CebConfig, Config, TargetConfig};
+use crate::config::{Config, TargetConfig};
+use crate::labelled::Labelled;
 use crate::policy::fused;
-
-/// Everything that one pass of the learner reads, on the device and outside autodiff.
-#[derive(Clone)]
-pub struct Labelled {
-    pub states: States,
-    /// `[batch, 1, action_dim]`
-    pub actions: Tensor<3>,
-    pub targets: Tensor<1>,
-    /// `[first rows, 1 + rivals, action_dim]`, if there is a ranking loss and a success to rank.
-    pub ranked: Option<Tensor<3>>,
-    /// `[first rows, steps * state_dim]`, likewise for the foresight loss.
-    pub changes: Option<Tensor<2>>,
-    /// For the predictive-information loss, if it is on: the lagged representation of `(s′, a′)`
-    /// with the reward, and the noise that becomes z.
-    pub future: Option<(Tensor<2>, Tensor<2>)>,
-}
 
 pub struct Updater {
     /// The Polyak average of the online network. It is also the policy.
@@ -36,8 +21,8 @@ pub struct Updater {
     /// What `second` becomes next.
     pub(crate) queued: Tensor<1>,
     config: TargetConfig,
-    ceb: CebConfig,
-    ceb_dim: usize,
+    /// Of the predictive-information loss, if it is on.
+    form: Option<CebForm>,
     spec: Spec,
 }
 
@@ -48,16 +33,15 @@ impl Updater {
             second: Frozen::new(architecture, weights.clone()),
             queued: weights,
             config: config.target,
-            ceb: config.ceb,
-            ceb_dim: config.model.ceb_dim,
+            form: (config.ceb.weight > 0.0).then_some(config.model.ceb_form),
             spec: architecture.spec.clone(),
         }
     }
 
     pub fn label(&self, batch: Batch, rng: &mut Stream) -> Labelled {
-        let (device, rows, action_dim) = (&self.first.device(), batch.rewards.len(), self.spec.action_dim);
+        let (device, rows) = (&self.first.device(), batch.rewards.len());
         let column = |values| matrix(values, 1, device).reshape([rows]);
-        let tasks = batch.tasks.upload(rows, device);
+        let tasks = batch.present.tasks.clone().upload(rows, device);
         let next = batch.next.upload(&tasks, &self.spec, device);
 
         let features = self.first.encode(&next);
@@ -81,23 +65,14 @@ impl Updater {
             targets = targets.max_pair(column(batch.returns).clamp_max(1.0));
         }
 
-        let future = (self.ceb.weight > 0.0).then(|| {
-            let (representations, _) = self.first.evaluate(features, next.state, best.actions);
-            let noise = vmf::sample_around_first_axis(rows, self.ceb_dim, self.ceb.kappa_e, rng);
-            (
-                Tensor::cat(vec![representations, rewards.unsqueeze_dim(1)], 1),
-                Tensor::from_data(noise, device),
-            )
+        let future = self.form.map(|form| match form {
+            CebForm::Paper => {
+                let (representations, _) = self.first.evaluate(features, next.state, best.actions);
+                Tensor::cat(vec![representations, rewards.unsqueeze_dim(1)], 1)
+            }
+            CebForm::Camera => matrix(batch.later, 1, device).reshape([rows as isize, -1]),
         });
-        Labelled {
-            states: batch.current.upload(&tasks, &self.spec, device),
-            actions: matrix(batch.actions, action_dim, device).unsqueeze_dim(1),
-            ranked: unless_empty(batch.ranked, batch.examples, device)
-                .map(|ranked| ranked.reshape([batch.examples as isize, -1, action_dim as isize])),
-            changes: unless_empty(batch.changes, batch.examples, device),
-            targets,
-            future,
-        }
+        Labelled { present: batch.present, targets, future, seed: Seed::draw(rng) }
     }
 
     /// Moves the lagged networks on, after gradient step `step` gave the `online` weights.

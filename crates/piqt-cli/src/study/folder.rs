@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use piqt_replay::Archive;
 use piqt_report::{Exhibits, Results};
-use piqt_train::{is_checkpoint, remove_episodes};
+use piqt_train::is_checkpoint;
 
 use super::{Job, Outline};
 use crate::interrupt::interrupted;
@@ -105,6 +106,6 @@ impl<'a> StudyFolder<'a> {
             results.write(&Results::path_in(&path))?;
         }
         results.write(&finished(self.path, &job.name))?;
-        if job.schedule.keep_replay { Ok(()) } else { remove_episodes(&checkpoint(&path), &[]) }
+        if job.schedule.keep_replay { Ok(()) } else { Archive::default().sweep(&checkpoint(&path)) }
     }
 }

@@ -39,12 +39,7 @@ impl Situation<'_> {
 
     /// The fingers close across the target's narrow side, or as near to that as leaves them room.
     fn grasp_yaw(&self) -> f32 {
-        // Summing the axes seen from above, at twice their angles, leaves nothing of a round outline.
-        let axes = self.target.main_body().axes();
-        let flat = [axes.x_axis, axes.y_axis, axes.z_axis].map(Vec3::truncate);
-        let elongation: Vec2 = flat.iter().map(|axis| axis.rotate(*axis)).sum();
-        let round = elongation.length() < 0.2 * flat.iter().map(|axis| axis.length_squared()).sum::<f32>();
-        let best = if round { self.tool.yaw } else { self.across(elongation.to_angle() / 2.0) };
+        let best = self.target.heading().map_or(self.tool.yaw, |twice| self.across(twice.to_angle() / 2.0));
         let turns = [0, 1, -1, 2, -2, 3].map(|sixths| self.across(best + sixths as f32 * PI / 6.0));
         let fits = |&yaw: &f32| {
             let side = Vec2::from_angle(yaw).perp().extend(0.0);

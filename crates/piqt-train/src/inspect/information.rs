@@ -4,7 +4,7 @@ use anyhow::Result;
 use burn::module::Module;
 use piqt_core::{Episode, Observation, Stream};
 use piqt_kernels::Kernels;
-use piqt_model::Pass;
+use piqt_model::{CebForm, Pass};
 use piqt_replay::{Sample, Transition};
 use rand::seq::SliceRandom;
 
@@ -18,8 +18,7 @@ const BATCH: usize = 128;
 const BATCHES: usize = 8;
 
 /// Which of a transition's parts are its own, in the order arm, task, camera.
-const SHORTCUTS: [(&str, [bool; 3]); 5] = [
-    ("all", [true; 3]),
+const SHORTCUTS: [(&str, [bool; 3]); 4] = [
     ("arm_alone", [true, false, false]),
     ("task_alone", [false, true, false]),
     ("camera_alone", [false, false, true]),
@@ -82,21 +81,27 @@ impl Trainer {
         Ok(means)
     }
 
-    /// The estimate when a batch's rows differ only in some parts, and share the rest with its first row.
+    /// The estimate, and in the paper's form also when a batch's rows differ only in some parts, and share the
+    /// rest with its first row.
     pub(super) fn shortcuts(&self, kept: &[Kept]) -> Result<Probes> {
         let (rng, frames) = (&mut self.analysis_stream(), self.config.model.frames);
         let (all, mut probes) = (self.shuffled(kept, rng), Probes::new());
         let batches = all.chunks_exact(BATCH).take(BATCHES);
         let rows = (batches.len() * BATCH) as f64;
+        let mut add = |name: &str, transitions: &[Transition]| {
+            let sum: f32 = self.rows(transitions.into(), rng)?.iter().map(|row| row[0]).sum();
+            *probes.entry(format!("information/{name}")).or_default() += f64::from(sum) / rows;
+            anyhow::Ok(())
+        };
         for batch in batches {
-            for (name, own) in SHORTCUTS {
+            add("all", &Vec::from_iter(batch.iter().map(|(_, row)| *row)))?;
+            for (name, own) in SHORTCUTS.iter().filter(|_| self.config.model.ceb_form == CebForm::Paper) {
                 let splice = |&(_, row): &(_, Transition)| {
                     spliced(own.map(|own| if own { row } else { batch[0].1 }), frames)
                 };
                 let episodes = Vec::from_iter(batch.iter().map(splice));
                 let last = episodes.iter().map(|episode| Transition { episode, step: frames });
-                let sum: f32 = self.rows(last.collect(), rng)?.iter().map(|row| row[0]).sum();
-                *probes.entry(format!("information/{name}")).or_default() += f64::from(sum) / rows;
+                add(name, &Vec::from_iter(last))?;
             }
         }
         Ok(probes)

@@ -12,8 +12,8 @@ use piqt_replay::{Sample, Transition};
 
 use crate::batch::Batch;
 use crate::evaluation::Kept;
+use crate::labelled::Labelled;
 use crate::trainer::Trainer;
-use crate::updater::Labelled;
 
 /// A number under each name, such as `readout/held/merge`.
 pub type Probes = BTreeMap<String, f64>;

@@ -6,9 +6,11 @@ use anyhow::Result;
 use burn::tensor::Tensor;
 use nalgebra::DMatrix;
 use piqt_core::Env;
+use piqt_model::{Architecture, matrix};
 use piqt_replay::Sample;
 
 use super::{Probes, transitions};
+use crate::batch::{Batch, Present};
 use crate::evaluation::Kept;
 use crate::to_host;
 use crate::trainer::Trainer;
@@ -46,6 +48,7 @@ fn explained(features: &Rows, facts: &Rows) -> Option<f64> {
 impl Trainer {
     pub(super) fn readouts(&self, kept: &[Kept], env: &mut dyn Env) -> Result<Probes> {
         let (network, rng) = (&self.learning.updater.first, &mut self.analysis_stream());
+        let (Architecture { preprocessor, spec, .. }, device) = (&self.architecture, &network.device());
         let (mut features, mut facts) = (BTreeMap::<_, Rows>::new(), BTreeMap::<_, Rows>::new());
         for (index, Kept { episode, scene, .. }) in kept.iter().enumerate() {
             let part = usize::from(index % JUDGES == 0);
@@ -59,11 +62,12 @@ impl Trainer {
                 }
                 env.step(action)?;
             }
-            let batch =
-                self.labelled(&Sample { transitions: transitions(episode).collect(), successes: 0 }, rng);
-            let (states, merge) = (&batch.states, network.encode(&batch.states));
-            let (shared, _) =
-                network.evaluate(merge.clone(), states.state.clone(), batch.actions.squeeze_dim(1));
+            let sample = Sample { transitions: transitions(episode).collect(), successes: 0 };
+            let Present { tasks, states, actions, .. } =
+                Batch::new(&sample, preprocessor, &self.config, rng).present;
+            let states = &states.upload(&tasks.upload(episode.steps(), device), spec, device);
+            let (merge, actions) = (network.encode(states), matrix(actions, spec.action_dim, device));
+            let (shared, _) = network.evaluate(merge.clone(), states.state.clone(), actions);
             let channels = self.architecture.head.output.channels as isize;
             let over_cells = |maps: Tensor<3>| maps.mean_dim(1).squeeze_dim(1);
             for (name, rows) in [
