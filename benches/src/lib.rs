@@ -2,6 +2,7 @@
 
 mod cem;
 pub mod checks;
+mod cluster;
 mod report;
 mod sim;
 mod timing;
@@ -9,6 +10,7 @@ mod train;
 mod workload;
 
 pub use cem::bench_cem;
+pub use cluster::bench_cluster;
 pub use report::{Case, Report};
 pub use sim::{SimCase, bench_sim};
 pub use train::{bench_train, step_ms};

@@ -1,10 +1,13 @@
 //! From literal maths, through fast paths against their references, to tasks that must be learned.
 
+#[cfg(unix)]
+mod cluster;
 mod command_line;
 mod desk;
 mod experiments;
 mod golden;
 mod inputs;
+mod labels;
 mod lagging;
 mod layers;
 mod learning;

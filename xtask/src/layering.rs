@@ -23,6 +23,7 @@ fn crates_depend_only_on_those_below_them() {
         ("piqt-core", &[][..]),
         ("piqt-sim", &["piqt-core"]),
         ("piqt-replay", &["piqt-core"]),
+        ("piqt-cluster", &["piqt-core", "piqt-replay"]),
         ("piqt-gym", &["piqt-core"]),
         ("piqt-data", &["piqt-core"]),
         ("piqt-serve", &["piqt-core"]),
@@ -51,11 +52,13 @@ fn each_large_library_stays_in_its_crates() {
     assert_eq!(users("cubecl"), ["piqt-kernels"]);
     assert_eq!(users("pulp"), ["piqt-kernels"]);
     assert_eq!(users("rapier"), ["piqt-sim"]);
+    assert_eq!(users("redis"), ["piqt-cluster"]);
     assert_eq!(users("pyo3"), ["piqt-python"]);
     for member in [
         "piqt-core",
         "piqt-sim",
         "piqt-replay",
+        "piqt-cluster",
         "piqt-gym",
         "piqt-data",
         "piqt-report",

@@ -11,6 +11,7 @@ use piqt_train::Config;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
+use crate::args::PlaceArgs;
 use crate::world;
 
 const PRESETS: [(&str, &str); 3] = [
@@ -83,6 +84,16 @@ pub fn apply(table: &mut Table, settings: &[impl AsRef<str>]) -> Result<()> {
         set(table, key, Some(text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()))));
     }
     Ok(())
+}
+
+/// What `--config`, the flags of a place and `--set` give, each over the one before.
+pub(crate) fn given(file: Option<&Path>, place: &PlaceArgs, settings: &[String]) -> Result<Table> {
+    let mut user =
+        file.map_or(Ok(Table::new()), |path| read_table(path).map(|table| anchored(table, path)))?;
+    set(&mut user, "experiment", place.experiment.clone());
+    set(&mut user, "gym", place.gym.clone());
+    set(&mut user, "env.explorer", place.explorer.clone());
+    apply(&mut user, settings).map(|()| user)
 }
 
 /// Deserialises settings, with the key's full name in any error.

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use burn::tensor::{Device, DeviceType};
 use piqt_bench::{Workload, checks, step_ms};
 use piqt_core::write_atomically;
@@ -30,6 +30,28 @@ impl Chosen {
         let found = Device::enumerate(of).into_iter().filter_map(|device| Some((device.identity()?, device)));
         let (identity, device) = found.min_by_key(|(identity, _)| identity.physical.is_none())?;
         (software || identity.physical.is_some()).then_some(Self { device, kind, name: identity.name })
+    }
+
+    /// This many more real cards of its kind.
+    pub fn others(&self, count: usize) -> Result<Vec<Device>> {
+        let all = match self.kind {
+            "gpu" if count > 0 => Vec::from_iter(Device::enumerate(DeviceType::Wgpu)),
+            #[cfg(feature = "cuda")]
+            "cuda" => Vec::from_iter(Device::enumerate(DeviceType::Cuda)),
+            _ => Vec::new(),
+        };
+        let is_card = |device: &Device| device.identity().is_some_and(|identity| identity.physical.is_some());
+        let others = Vec::from_iter(
+            all.into_iter().filter(|device| *device != self.device && is_card(device)).take(count),
+        );
+        ensure!(
+            others.len() == count,
+            "--devices is {}, but the run is on the {}, and there are {} more of that kind",
+            count + 1,
+            self.kind.to_uppercase(),
+            others.len()
+        );
+        Ok(others)
     }
 
     #[cfg(feature = "cuda")]

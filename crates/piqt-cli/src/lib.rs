@@ -3,9 +3,11 @@
 mod args;
 mod canvas;
 mod clip;
+pub mod cluster;
 mod commands;
 pub mod config;
 mod device;
+mod engine;
 mod exhibits;
 mod interrupt;
 mod log;
@@ -29,11 +31,12 @@ use std::io::Write;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, ClusterCommand, Command};
 
 /// Runs the command line. Anything that the user can put right is one message and exit code 2.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    run(Cli::parse_from(arguments)).unwrap_or_else(|error| {
+/// `launcher` is the program and arguments that start piqt again.
+pub fn main(arguments: impl IntoIterator<Item = OsString>, launcher: Vec<OsString>) -> u8 {
+    run(Cli::parse_from(arguments), launcher).unwrap_or_else(|error| {
         // A reader such as `head` may stop early.
         if error
             .downcast_ref::<std::io::Error>()
@@ -46,7 +49,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     })
 }
 
-fn run(cli: Cli) -> Result<u8> {
+fn run(mut cli: Cli, launcher: Vec<OsString>) -> Result<u8> {
+    if let Command::Cluster(ClusterCommand::Up(args)) = &cli.command {
+        // The workers take a core each.
+        let cores = u16::try_from(std::thread::available_parallelism()?.get())?;
+        cli.threads.get_or_insert(cores.saturating_sub(args.collectors + args.updaters).max(1));
+    }
     // The main thread is one of the pool's, so there are never more busy threads than asked for. A
     // server's only waits for connections.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from));
@@ -58,6 +66,7 @@ fn run(cli: Cli) -> Result<u8> {
         Command::Study(args) => commands::study(args)?,
         Command::Report(args) => commands::report(args)?,
         Command::Probe(args) => commands::probe(args)?,
+        Command::Cluster(command) => commands::cluster(command, launcher)?,
         Command::Dataset(command) => commands::dataset(command)?,
         Command::Serve(args) => commands::serve(args)?,
         Command::Export(args) => commands::export(&args)?,

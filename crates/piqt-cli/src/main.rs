@@ -12,5 +12,6 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    piqt_cli::main(std::env::args_os()).into()
+    let program = std::env::current_exe().unwrap_or_else(|_| "piqt".into());
+    piqt_cli::main(std::env::args_os(), vec![program.into()]).into()
 }

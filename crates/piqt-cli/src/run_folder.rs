@@ -16,7 +16,7 @@ use crate::place::Place;
 use crate::stored::Stored;
 use crate::{config, world};
 
-const CONFIG: &str = "config.toml";
+pub(crate) const CONFIG: &str = "config.toml";
 pub(crate) const LOCK: &str = ".lock";
 const POLICY: &str = "policy.safetensors";
 

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use piqt_bench::Workload;
-use piqt_core::Split;
 use piqt_core::outside::Interface;
 use piqt_text::Sentences;
 use piqt_train::{Config, Trainer};
 
 use crate::args::DeviceArg;
+use crate::engine::Engine;
 use crate::interrupt::interrupted;
 use crate::log::Log;
 use crate::measure::summary;
@@ -23,6 +23,8 @@ use crate::{device, supply};
 /// What a run needs of the machine.
 pub struct Means {
     pub device: DeviceArg,
+    /// How many of that kind.
+    pub devices: usize,
     pub sentences: Arc<Sentences>,
 }
 
@@ -31,6 +33,7 @@ pub struct Training {
     pub place: Option<Place>,
     pub folder: RunFolder,
     pub log: Log,
+    pub engine: Box<dyn Engine>,
 }
 
 impl Means {
@@ -44,13 +47,28 @@ impl Means {
     ) -> Result<Trainer> {
         let supply = supply::gather(&config, place, &self.sentences, stored, trained)?;
         let workload = Workload::new(&config.preset, config.clone(), &supply.interface.spec)?;
-        Trainer::new(config, supply, &device::choose(self.device, || Ok(workload))?.device)
+        let (batch, devices) = (config.learner.batch, self.devices);
+        ensure!(
+            config.learner.passes() >= devices,
+            "{devices} devices need a pass each; set learner.micro_batch to a divisor of learner.batch that is at most {}",
+            batch / devices
+        );
+        let chosen = device::choose(self.device, || Ok(workload))?;
+        let mut trainer = Trainer::new(config, supply, &chosen.device)?;
+        trainer.learning.learner.helpers = chosen.others(devices - 1)?;
+        Ok(trainer)
     }
 }
 
 impl Training {
     /// `init` names a policy to start from.
-    pub fn start(mut config: Config, out: Option<&Path>, init: Option<&Path>, means: &Means) -> Result<Self> {
+    pub fn start(
+        mut config: Config,
+        out: Option<&Path>,
+        init: Option<&Path>,
+        means: &Means,
+        mut engine: Box<dyn Engine>,
+    ) -> Result<Self> {
         let place =
             Place::open(config.experiment.as_deref(), config.gym.as_deref(), &config.env, &means.sentences)?;
         let experiment = place.as_ref().and_then(Place::world).map(|world| &*world.experiment);
@@ -71,22 +89,28 @@ impl Training {
         // The folder comes last, so that a mistake leaves nothing behind.
         let folder = RunFolder::create(out, &trainer, experiment)?;
         folder.save(&mut trainer)?;
-        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder })
+        engine.begin(&mut trainer, place.as_ref(), &folder, false)?;
+        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder, engine })
     }
 
-    pub fn resume(folder: RunFolder, config: Config, means: &Means) -> Result<Self> {
+    pub fn resume(
+        folder: RunFolder,
+        config: Config,
+        means: &Means,
+        mut engine: Box<dyn Engine>,
+    ) -> Result<Self> {
         let place = run_folder::place(&folder.path, &config, &means.sentences)?;
         let mut trainer =
             means.trainer(config, place.as_ref(), Some(run_folder::interface(&folder.path)?), None)?;
-        trainer.restore(&run_folder::checkpoint(&folder.path))?;
-        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder })
+        engine.begin(&mut trainer, place.as_ref(), &folder, true)?;
+        Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder, engine })
     }
 
     /// Trains until the budget is spent or Ctrl-C is pressed, and saves the run. `shown` is whether progress is.
     pub fn learn(&mut self, budget: Budget, shown: bool) -> Result<()> {
         let learned = self.rounds(budget, shown);
         // What was learned before an environment failed is sound. Weights that are not finite are refused.
-        let saved = self.folder.save(&mut self.trainer);
+        let saved = self.engine.save(&mut self.trainer, &self.folder);
         let kept = match saved {
             Ok(()) => format!("is saved at step {}", self.trainer.counters.step),
             Err(_) => "keeps its last good checkpoint".into(),
@@ -97,7 +121,7 @@ impl Training {
     }
 
     fn rounds(&mut self, budget: Budget, shown: bool) -> Result<()> {
-        let Self { trainer, place, folder, log } = self;
+        let Self { trainer, place, folder, log, engine } = self;
         let (started, from, run) = (Instant::now(), trainer.counters, trainer.config.run);
         let stop = || interrupted() || matches!(budget, Budget::Time(time) if started.elapsed() >= time);
         let mut progress = Progress::new(budget, from, started, shown);
@@ -114,7 +138,7 @@ impl Training {
             if steps == 0 || episodes == 0 || stop() {
                 return Ok(());
             }
-            let round = trainer.round(steps, episodes, &stop)?;
+            let round = engine.round(trainer, steps, episodes, &stop)?;
             log.add_round(&round);
             for &(number, task) in &round.diverged {
                 let instruction = place
@@ -125,29 +149,25 @@ impl Training {
                     "the physics diverged in episode {number} ({instruction}), which is dropped"
                 ));
             }
-            let due =
-                trainer.counters.step.checked_div(run.eval_steps) > before.step.checked_div(run.eval_steps);
-            let evaluation =
-                if due { trainer.evaluate(Split::Train, run.eval_episodes, &stop)? } else { None };
+            let evaluation = engine.evaluation(trainer, before.step, &stop)?;
             let now = from.seconds + started.elapsed().as_secs_f64();
             trainer.counters.seconds = now;
             progress.update(&round, trainer.counters);
-            if let Some(evaluation) = &evaluation {
+            if let Some((step, evaluation)) = &evaluation {
                 log.add_evaluation(evaluation);
                 progress.say(&format!(
-                    "step {}, without exploration, {}",
-                    trainer.counters.step,
+                    "step {step}, without exploration, {}",
                     summary(evaluation, &trainer.interface, "train tasks")
                 ));
             }
             if evaluation.is_some() || now - logged >= run.log_seconds {
-                log.add("replay_mb", (trainer.replay.bytes() >> 20) as f64);
+                log.add("replay_mb", (engine.replay_bytes(trainer) >> 20) as f64);
                 log.write(trainer.counters)?;
                 progress.print_if_hidden();
                 logged = now;
             }
             if now - saved >= run.checkpoint_seconds {
-                folder.save(trainer)?;
+                engine.save(trainer, folder)?;
                 saved = now;
             }
         }

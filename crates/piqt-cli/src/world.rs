@@ -34,6 +34,13 @@ pub fn named_in(path: &Path, name: &str) -> String {
     if piqt_sim::is_file(name) { path.with_file_name(name).to_string_lossy().into() } else { name.into() }
 }
 
+/// A hash of `salt` and a user's own experiment's files.
+pub fn digest(salt: &str, experiment: &Experiment) -> String {
+    let mut hash = sha1_smol::Sha1::from(salt);
+    experiment.files.iter().for_each(|(_, bytes)| hash.update(bytes));
+    hash.digest().to_string()
+}
+
 impl World {
     pub fn new(name: &str, mut config: SimConfig, sentences: &Arc<Sentences>) -> Result<Self> {
         config.validate()?;

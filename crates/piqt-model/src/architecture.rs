@@ -123,14 +123,14 @@ impl Architecture {
         let (past, future) = match config.ceb_form {
             CebForm::Paper => (shared, shared + 1),
             CebForm::Camera => {
-                let tower = towers.last().context("there is no camera, so set model.ceb_form=paper")?;
+                ensure!(!towers.is_empty(), "there is no camera, so set model.ceb_form=paper");
                 let indices = &config.ceb_state;
                 ensure!(
                     !indices.is_empty() && indices.iter().all(|&index| index < spec.state_dim),
                     "model.ceb_state is {indices:?}, but must list indices into the state, which has {} values",
                     spec.state_dim
                 );
-                (tower.output.values(), indices.len())
+                (joined.values(), indices.len())
             }
         };
         let architecture = Self {

@@ -38,8 +38,8 @@ pub enum Closeup {
 pub enum CebForm {
     /// The representation of `(s, a)`, and the lagged one of `(s′, a′)` with the reward.
     Paper,
-    /// The last tower's output, and part of the arm's state some steps on. Only pixels can tell the one
-    /// from the other, so the tower has to learn to see.
+    /// The towers' outputs, and the arm's pose some steps on. Only pixels link the two, so the towers
+    /// have to learn to see.
     Camera,
 }
 

@@ -71,11 +71,11 @@ impl QNetwork {
 
     /// The feature maps at the merge.
     pub fn encode(&self, states: &States, pass: &mut Pass) -> Tensor<4> {
-        self.encode_with_tower(states, pass).0
+        self.encode_with_towers(states, pass).0
     }
 
-    /// Those, and the last tower's output if there is a tower.
-    pub fn encode_with_tower(&self, states: &States, pass: &mut Pass) -> (Tensor<4>, Option<Tensor<4>>) {
+    /// Those, and each tower's output.
+    pub fn encode_with_towers(&self, states: &States, pass: &mut Pass) -> (Tensor<4>, Vec<Tensor<4>>) {
         assert_eq!(states.images.len(), self.towers.len());
         let maps = |rows: &Tensor<2>| rows.clone().unsqueeze_dims::<4>(&[1, 2]);
         let mut vectors = Vec::from_iter(
@@ -100,13 +100,13 @@ impl QNetwork {
             None => tower.forward(Input::Pixels(pixels), pass),
         };
         let mut outputs: Vec<_> = self.towers.iter().zip(&states.images).enumerate().map(tower).collect();
-        let last = outputs.last().cloned();
-        let [batch, height, width, _] = last.as_ref().unwrap_or_else(|| &vectors[0]).dims();
+        let seen = outputs.clone();
+        let [batch, height, width, _] = outputs.first().unwrap_or_else(|| &vectors[0]).dims();
         outputs.extend(
             vectors.into_iter().map(|vector| vector.clone().expand([batch, height, width, vector.dims()[3]])),
         );
         let features = self.neck.forward(Input::Maps(Tensor::cat(outputs, 3)), pass);
-        (added.into_iter().fold(features, Tensor::add), last)
+        (added.into_iter().fold(features, Tensor::add), seen)
     }
 
     /// The representation of each action in its state, by additive conditioning.

@@ -1,9 +1,26 @@
 //! NumPy arrays, made through NumPy's own constructor so that any version of it will do.
 
+use std::collections::BTreeMap;
+
+use anyhow::Context;
 use piqt_core::outside::{Fields, Value};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyByteArray, PyDict, PyType};
+
+/// An observation's arrays, each as its dtype, shape and bytes, and its texts.
+pub type Leaves = (BTreeMap<String, (String, Vec<usize>, PyBackedBytes)>, BTreeMap<String, String>);
+
+pub fn fields((arrays, texts): Leaves) -> anyhow::Result<Fields> {
+    let mut fields = Fields::from_iter(texts.into_iter().map(|(key, text)| (key, Value::Text(text))));
+    for (key, (dtype, shape, data)) in arrays {
+        let value =
+            Value::from_numpy(&dtype, shape, &data).with_context(|| format!("`{key}` cannot be read"))?;
+        fields.insert(key, value);
+    }
+    Ok(fields)
+}
 
 /// Arrays of one shape and type as one, with a leading axis if `batched`.
 pub fn stack<'a, 'py>(

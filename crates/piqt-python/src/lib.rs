@@ -2,6 +2,7 @@
 
 mod arrays;
 mod policy;
+mod robot;
 mod worlds;
 
 use pyo3::exceptions::PyValueError;
@@ -22,15 +23,17 @@ mod _piqt {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{policy::Pilot, worlds::Worlds};
+    use crate::{policy::Pilot, robot::Robot, worlds::Worlds};
 
     #[pymodule_export]
     const EXPERIMENTS: &[&str] = piqt_sim::EXPERIMENTS;
     #[pymodule_export]
+    const RUN: &str = piqt_cli::cluster::RUN;
+    #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pyfunction]
-    fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| piqt_cli::main(arguments))
+    fn main(py: Python, arguments: Vec<OsString>, launcher: Vec<OsString>) -> u8 {
+        py.detach(|| piqt_cli::main(arguments, launcher))
     }
 }

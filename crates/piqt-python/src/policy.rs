@@ -1,22 +1,20 @@
 //! A trained policy.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::Context;
 use burn::tensor::Device;
 use piqt_cli::run_folder::load_policy;
 use piqt_core::Seed;
-use piqt_core::outside::{Fields, Value};
+use piqt_core::outside::Value;
 use piqt_text::Sentences;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 
-use crate::{arrays, refused};
+use crate::arrays::{self, Leaves};
+use crate::refused;
 
 #[pyclass(frozen)]
-pub struct Pilot(Mutex<piqt_train::Pilot>);
+pub struct Pilot(pub Mutex<piqt_train::Pilot>);
 
 #[pymethods]
 impl Pilot {
@@ -33,19 +31,9 @@ impl Pilot {
         py.detach(|| self.0.lock().expect("no holder panics").reset(seed.map(Seed)));
     }
 
-    fn act<'py>(
-        &self,
-        py: Python<'py>,
-        arrays: BTreeMap<String, (String, Vec<usize>, PyBackedBytes)>,
-        texts: BTreeMap<String, String>,
-    ) -> PyResult<(Bound<'py, PyAny>, f32)> {
+    fn act<'py>(&self, py: Python<'py>, leaves: Leaves) -> PyResult<(Bound<'py, PyAny>, f32)> {
         let act = || {
-            let mut fields = Fields::from_iter(texts.into_iter().map(|(key, text)| (key, Value::Text(text))));
-            for (key, (dtype, shape, data)) in arrays {
-                let value = Value::from_numpy(&dtype, shape, &data)
-                    .with_context(|| format!("`{key}` cannot be read"))?;
-                fields.insert(key, value);
-            }
+            let fields = arrays::fields(leaves)?;
             let mut pilot = self.0.lock().expect("no holder panics");
             let decision = pilot.act(&fields)?;
             Ok((Value::Floats(pilot.interface.action_shape.clone(), decision.action), decision.value))

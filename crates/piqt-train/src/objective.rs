@@ -46,7 +46,7 @@ impl Objective {
         let (actions, targets) =
             (matrix(actions, spec.action_dim, device), labelled.targets.to_device(device));
 
-        let (features, tower) = q.encode_with_tower(&states, pass);
+        let (features, towers) = q.encode_with_towers(&states, pass);
         let representations =
             q.represent(features.clone(), states.state.clone(), actions.unsqueeze_dim(1), pass);
         let logits = q.logits(representations.clone(), pass);
@@ -54,7 +54,10 @@ impl Objective {
         losses.add(BELLMAN, 1.0, bellman_loss(logits, targets));
 
         if let Some((futures, first)) = futures {
-            let past = tower.filter(|_| config.model.ceb_form == CebForm::Camera).unwrap_or(representations);
+            let past = match config.model.ceb_form {
+                CebForm::Paper => representations,
+                CebForm::Camera => Tensor::cat(towers, 3),
+            };
             let noise =
                 vmf::sample_around_first_axis(rows, config.model.ceb_dim, config.ceb.kappa_e, &mut rng);
             let terms = self.ceb.terms(

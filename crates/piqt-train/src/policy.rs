@@ -59,6 +59,11 @@ impl PolicyInfo {
         Ok(self.architecture()?.multiply_adds(self.cem.samples * self.cem.iterations) < 200_000_000)
     }
 
+    /// How many values a snapshot has.
+    pub fn weights(&self) -> Result<usize> {
+        Ok(self.layout()?.iter().map(weights::Entry::values).sum())
+    }
+
     fn layout(&self) -> Result<Vec<weights::Entry>> {
         Ok(weights::layout(&QNetwork::new(&self.architecture()?, None, &Device::flex())))
     }

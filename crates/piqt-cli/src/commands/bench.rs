@@ -1,7 +1,7 @@
 //! `piqt bench`
 
 use anyhow::{Result, ensure};
-use piqt_bench::{bench_cem, bench_sim, bench_train};
+use piqt_bench::{bench_cem, bench_cluster, bench_sim, bench_train};
 use piqt_sim::{EXPERIMENTS, SimConfig};
 
 use crate::args::{BenchArgs, Benchmark};
@@ -27,6 +27,12 @@ pub fn bench(args: BenchArgs) -> Result<()> {
             .map(|case| format!("{:<20} {:.0} steps per CPU-second", case.name, case.steps_per_cpu_second))
             .collect();
         return crate::print(args.json, &serde_json::json!({ "cases": cases }), lines.join("\n"));
+    }
+    if args.benchmark == Benchmark::Cluster {
+        let workload = workloads::of_preset("laptop")?;
+        let world = World::new(EXPERIMENTS[0], SimConfig::default(), &piqt_text::Sentences::new(None)?)?;
+        let report = bench_cluster(&workload, world.factory())?;
+        return crate::print(args.json, &report, &report);
     }
     let all = workloads::all()?;
     let names: Vec<_> = all.iter().map(|workload| workload.name.clone()).collect();

@@ -1,6 +1,7 @@
 //! One function for each subcommand.
 
 mod bench;
+mod cluster;
 mod dataset;
 mod doctor;
 mod embed;
@@ -14,6 +15,7 @@ mod tasks;
 mod train;
 
 pub use bench::bench;
+pub use cluster::cluster;
 pub use dataset::dataset;
 pub use doctor::doctor;
 pub use embed::embed;

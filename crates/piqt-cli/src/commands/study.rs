@@ -24,7 +24,8 @@ pub fn study(args: StudyArgs) -> Result<()> {
         let lines = wanted.iter().map(|job| format!("{:<7}{}  {}", state(job), job.name, job.label));
         return crate::print(args.json, &Vec::from_iter(rows), Vec::from_iter(lines).join("\n"));
     }
-    let means = Means { device: args.device, sentences: Sentences::new(args.encoder.folder.as_deref())? };
+    let means =
+        Means { device: args.device, devices: 1, sentences: Sentences::new(args.encoder.folder.as_deref())? };
     let folder = StudyFolder::open(&path, &plan.outline)?;
     let left = Vec::from_iter(wanted.iter().filter(|job| !is_done(&path, &job.name)));
     eprintln!("study: {}; {} of {} runs are done", path.display(), wanted.len() - left.len(), wanted.len());

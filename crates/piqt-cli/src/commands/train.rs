@@ -7,9 +7,9 @@ use piqt_core::{Seed, Split, TaskSampler, in_range};
 use piqt_report::Results;
 use piqt_text::Sentences;
 use piqt_train::{Behaviour, Config};
-use toml::Table;
 
 use crate::args::TrainArgs;
+use crate::engine::{Engine, OneProcess};
 use crate::interrupt::{self, interrupted};
 use crate::measure::{Subject, summary};
 use crate::place::Keep;
@@ -20,6 +20,10 @@ use crate::training::{Means, Training};
 use crate::{clip, config, report};
 
 pub fn train(args: TrainArgs) -> Result<()> {
+    train_with(args, Box::new(OneProcess))
+}
+
+pub(super) fn train_with(args: TrainArgs, engine: Box<dyn Engine>) -> Result<()> {
     let (resumed, config) = match &args.resume {
         Some(path) => {
             (run_folder::config(path).and_then(|config| Ok((Some(RunFolder::lock(path.clone())?), config))))?
@@ -40,14 +44,20 @@ pub fn train(args: TrainArgs) -> Result<()> {
             60.0 * in_range("--minutes", args.minutes.unwrap_or(config.run.minutes), 0.0..=1e7)?,
         )),
     };
-    let means = Means { device: args.device, sentences: Sentences::new(args.encoder.folder.as_deref())? };
+    let means = Means {
+        device: args.device,
+        devices: args.devices.into(),
+        sentences: Sentences::new(args.encoder.folder.as_deref())?,
+    };
     let mut training = match resumed {
-        Some(folder) => Training::resume(folder, config, &means)?,
-        None => Training::start(config, args.out.as_deref(), args.init.as_deref(), &means)?,
+        Some(folder) => Training::resume(folder, config, &means, engine)?,
+        None => Training::start(config, args.out.as_deref(), args.init.as_deref(), &means, engine)?,
     };
     interrupt::catch()?;
     eprintln!("run: {}", training.folder.path.display());
-    training.learn(budget, true)?;
+    let learned = training.learn(budget, true);
+    training.engine.end(learned.is_ok() && !interrupted());
+    learned?;
     finish(&mut training).with_context(|| {
         let Training { folder, trainer, .. } = training;
         format!("{} is saved at step {}, but was not evaluated", folder.path.display(), trainer.counters.step)
@@ -55,14 +65,10 @@ pub fn train(args: TrainArgs) -> Result<()> {
 }
 
 fn configure(args: &TrainArgs) -> Result<Config> {
-    let read = |path| config::read_table(path).map(|table| config::anchored(table, path));
-    let mut user = args.config.as_deref().map_or(Ok(Table::new()), read)?;
+    let mut user = config::given(args.config.as_deref(), &args.place, &[])?;
     let dataset =
         args.dataset.as_ref().map(|path| path.to_str().context("the dataset's path is not Unicode"));
     config::set(&mut user, "dataset", dataset.transpose()?);
-    config::set(&mut user, "experiment", args.place.experiment.clone());
-    config::set(&mut user, "gym", args.place.gym.clone());
-    config::set(&mut user, "env.explorer", args.place.explorer.clone());
     config::set(&mut user, "data.demonstrations", args.demonstrations.then_some(true));
     config::set(&mut user, "preset", args.preset.clone());
     config::set(&mut user, "seed", args.seed);
@@ -75,7 +81,7 @@ fn configure(args: &TrainArgs) -> Result<Config> {
 }
 
 /// The last log line, the success rate, the GIF and the report.
-fn finish(Training { trainer, place, folder, log }: &mut Training) -> Result<()> {
+fn finish(Training { trainer, place, folder, log, .. }: &mut Training) -> Result<()> {
     let (episodes, step, path) =
         (trainer.config.run.final_eval_episodes, trainer.counters.step, &folder.path);
     let subject = place.as_ref().map(|place| Subject { trainer, place, has_heads: true });

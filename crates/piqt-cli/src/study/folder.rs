@@ -9,6 +9,7 @@ use piqt_report::{Exhibits, Results};
 use piqt_train::is_checkpoint;
 
 use super::{Job, Outline};
+use crate::engine::OneProcess;
 use crate::interrupt::interrupted;
 use crate::measure::Subject;
 use crate::progress::Budget;
@@ -61,13 +62,18 @@ impl<'a> StudyFolder<'a> {
     fn training(&self, job: &Job, means: &Means) -> Result<Training> {
         let path = run_folder(self.path, &job.name);
         if is_checkpoint(&checkpoint(&path)) {
-            return Training::resume(RunFolder::lock(path.clone())?, run_folder::config(&path)?, means);
+            return Training::resume(
+                RunFolder::lock(path.clone())?,
+                run_folder::config(&path)?,
+                means,
+                Box::new(OneProcess),
+            );
         }
         if path.exists() {
             // Without a checkpoint there is nothing to go on from.
             fs::remove_dir_all(&path)?;
         }
-        Training::start(job.config.clone(), Some(&path), None, means)
+        Training::start(job.config.clone(), Some(&path), None, means, Box::new(OneProcess))
     }
 
     /// Trains and measures a run from wherever it had got to, until it is done or Ctrl-C is pressed.

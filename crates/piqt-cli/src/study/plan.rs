@@ -11,7 +11,7 @@ use toml::Table;
 
 use super::file::{self, Grid, Schedule, Settings, named};
 use super::outline::{Group, Outline, Panel};
-use crate::{config, run_folder};
+use crate::{config, run_folder, world};
 
 /// One run to train.
 pub struct Job {
@@ -66,9 +66,7 @@ impl Plan {
         let (stem, mut config) = (run_folder::stem(config), config.clone());
         if let Some(name) = config.experiment.take() {
             if !self.experiments.contains_key(&name) {
-                let mut hash = Sha1::from(&stem);
-                Experiment::load(&name)?.files.iter().for_each(|(_, bytes)| hash.update(bytes));
-                self.experiments.insert(name.clone(), hash.digest().to_string());
+                self.experiments.insert(name.clone(), world::digest(&stem, &Experiment::load(&name)?));
             }
             config.experiment = Some(self.experiments[&name].clone());
         }

@@ -18,6 +18,14 @@ def _leaves(observation: Any, key: str) -> Iterator[tuple[str, Any]]:
         yield key or "observation", observation
 
 
+def leaves(observation: Any) -> "_piqt._Leaves":
+    """An observation as the native half reads it."""
+    parts = dict(_leaves(observation, ""))
+    texts = {key: value for key, value in parts.items() if isinstance(value, str)}
+    arrays = {key: np.asarray(value) for key, value in parts.items() if key not in texts}
+    return {key: (a.dtype.str, a.shape, a.tobytes()) for key, a in arrays.items() if a.dtype.kind in "biuf"}, texts
+
+
 class Policy:
     """Reads observations and gives actions in the units of the environment or data that it learned from."""
 
@@ -38,9 +46,5 @@ class Policy:
 
     def act(self, observation: Any) -> NDArray[np.float32]:
         """Raises `ValueError`, naming the field, if the observation cannot be read."""
-        leaves = dict(_leaves(observation, ""))
-        texts = {key: value for key, value in leaves.items() if isinstance(value, str)}
-        arrays = {key: np.asarray(value) for key, value in leaves.items() if key not in texts}
-        numbers = {key: (a.dtype.str, a.shape, a.tobytes()) for key, a in arrays.items() if a.dtype.kind in "biuf"}
-        action, self.value = self._pilot.act(numbers, texts)
+        action, self.value = self._pilot.act(leaves(observation))
         return action

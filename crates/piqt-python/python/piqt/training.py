@@ -42,6 +42,7 @@ def train(
     seed: int | None = None,
     init: _Path | None = None,
     device: str | None = None,
+    devices: int | None = None,
     threads: int | None = None,
     encoder: _Path | None = None,
     out: _Path | None = None,

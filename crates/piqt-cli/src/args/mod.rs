@@ -1,8 +1,12 @@
 //! The command line.
 
+mod cluster;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+pub use self::cluster::*;
 
 /// Teach a robot from pixels with PI-QT-Opt.
 #[derive(Parser)]
@@ -29,6 +33,9 @@ pub enum Command {
     Report(ReportArgs),
     /// Measure what a run's network has learned, and how its losses pull
     Probe(ProbeArgs),
+    /// Train with roles in processes of their own, on one machine or many
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
     /// Record, describe or convert logged episodes
     #[command(subcommand)]
     Dataset(DatasetCommand),
@@ -113,6 +120,9 @@ pub struct TrainArgs {
     pub init: Option<PathBuf>,
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
+    /// GPUs of that kind to share each step among
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=64))]
+    pub devices: u16,
     /// A new folder for the run [default: runs/EXPERIMENT-N]
     #[arg(long, value_name = "RUN")]
     pub out: Option<PathBuf>,
@@ -365,6 +375,8 @@ pub enum Benchmark {
     Train,
     /// Control steps with their camera frames
     Sim,
+    /// One replay shard beside redis-benchmark, and under 1,000 collectors
+    Cluster,
 }
 
 #[derive(Args)]

@@ -1,0 +1,170 @@
+//! What the learner tells the workers, and what they tell it.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use piqt_core::outside::Interface;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::packing::Layout;
+
+/// Of everything on the servers.
+const FORMAT: u64 = 1;
+
+/// What a run is. It does not change while the run lasts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The run's configuration.
+    pub settings: Value,
+    pub interface: Interface,
+    pub layout: Layout,
+    /// The bytes that one server holds of each [`Ring`](crate::Ring).
+    pub budgets: [usize; 2],
+}
+
+impl Manifest {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        serde_json::json!({ "format": FORMAT, "run": self }).to_string().into()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut all: Value = serde_json::from_slice(bytes).context("its description is damaged")?;
+        let format = &all["format"];
+        ensure!(
+            *format == FORMAT,
+            "it has format version {format} and this piqt has {FORMAT}; use one release of piqt for every role"
+        );
+        let manifest = Self::deserialize(all["run"].take()).context("its description is damaged")?;
+        manifest.interface.validate().map(|()| manifest)
+    }
+}
+
+/// Each dotted key at which `ours` and `theirs` differ, with both values.
+pub fn differences(key: &str, ours: &Value, theirs: &Value) -> Vec<String> {
+    match (ours.as_object(), theirs.as_object()) {
+        (Some(here), Some(there)) => {
+            (here.keys().chain(there.keys().filter(|name| !here.contains_key(*name))))
+                .flat_map(|name| {
+                    differences(format!("{key}.{name}").trim_start_matches('.'), &ours[name], &theirs[name])
+                })
+                .collect()
+        }
+        _ if ours == theirs => Vec::new(),
+        _ => vec![format!("`{key}` is {ours} here and {theirs} in the run")],
+    }
+}
+
+/// Of some weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// Drawn anew by each learner process, since one that resumes takes some steps again.
+    pub life: u64,
+    pub step: u64,
+}
+
+impl Version {
+    pub fn supersedes(self, held: Option<Self>) -> bool {
+        held.is_none_or(|held| held.life != self.life || held.step < self.step)
+    }
+}
+
+pub struct Weights {
+    pub version: Version,
+    pub values: Vec<f32>,
+}
+
+impl Weights {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [
+            &self.version.life.to_le_bytes(),
+            &self.version.step.to_le_bytes(),
+            bytemuck::cast_slice(&self.values),
+        ]
+        .concat()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8], count: usize) -> Option<Self> {
+        let (life, rest) = bytes.split_first_chunk()?;
+        let (step, rest) = rest.split_first_chunk().filter(|(_, rest)| rest.len() == 4 * count)?;
+        let values: Vec<f32> = bytemuck::pod_collect_to_vec(rest);
+        let version = Version { life: u64::from_le_bytes(*life), step: u64::from_le_bytes(*step) };
+        values.iter().all(|value| value.is_finite()).then_some(Self { version, values })
+    }
+}
+
+/// One pass's labelled transitions.
+pub struct Label {
+    /// Of the first lagged network that labelled them.
+    pub step: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Label {
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        self.bytes.extend(self.step.to_le_bytes());
+        self.bytes
+    }
+
+    pub(crate) fn from_bytes(mut bytes: Vec<u8>) -> Option<Self> {
+        let (rest, &step) = bytes.split_last_chunk()?;
+        bytes.truncate(rest.len());
+        Some(Self { step: u64::from_le_bytes(step), bytes })
+    }
+}
+
+/// How the learner has done in the last few seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    pub steps_per_second: f64,
+    /// Shares of its time.
+    pub waiting_for_labels: f64,
+    pub waiting_for_episodes: f64,
+    /// The mean age of the labels that it learned from, in gradient steps.
+    pub staleness: f64,
+    /// These two count from its start.
+    pub stale: u64,
+    pub malformed: u64,
+}
+
+/// The learner's sign of life. It expires.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// Of the two lagged networks. The first is the policy.
+    pub versions: [Version; 2],
+    /// Whether learning waits for the explorer's first episodes, or for the dataset.
+    pub filling: bool,
+    /// Whether the run's budget is spent.
+    pub finished: bool,
+    /// The most labels that wait on one server.
+    pub queue: usize,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Collector,
+    /// A collector that streams a dataset.
+    Feeder,
+    Updater,
+    Evaluator,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A worker's sign of life.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub role: Role,
+    /// Transitions a second: played, streamed or labelled.
+    pub rate: f64,
+    /// Of the weights that it has.
+    pub step: Option<u64>,
+    /// Messages that it skipped since it started.
+    pub malformed: u64,
+}
