@@ -171,7 +171,7 @@ pub fn bench_cluster(
     };
     let cases = [
         flow("in", episode_bytes, pushed, steps * peer(&other, "set", episode_bytes, 1)?),
-        flow("out", transition_bytes, drawn, peer(&other, "get", transition_bytes, config.learner.rows())?),
+        flow("out", transition_bytes, drawn, peer(&other, "get", transition_bytes, Sampler::IN_FLIGHT)?),
     ];
 
     let (mut shard, mut seen) = (cluster.connect()?.remove(0), None);

@@ -70,11 +70,7 @@ fn kept(episode: &Episode, worker: &mut Worker, interface: &Interface) -> Result
 
 fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) -> Vec<Frame> {
     let (steps, stride) = (episode.steps(), episode.steps().div_ceil(MAX_FRAMES));
-    let told = if film.context.sentence.is_empty() {
-        &worker.env.tasks()[episode.task].instruction
-    } else {
-        &film.context.sentence
-    };
+    let told = episode.caption(worker.env.tasks());
     let frame = |step: usize| {
         let mut canvas = Canvas::new(&film.frames[step], film.shape);
         canvas.mark(&film.context, film.shape);

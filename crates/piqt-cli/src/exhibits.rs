@@ -66,9 +66,7 @@ fn landscape(mut policy: Policy, episode: &Episode, camera: ImageShape, task: St
 pub fn gather(trainer: &Trainer, place: &Place, kept: &[Kept]) -> Result<Exhibits> {
     let (snapshot, device, interface) = (trainer.snapshot()?, trainer.acting_device(), &trainer.interface);
     let tasks = place.source(Keep::Nothing)?.tasks().to_vec();
-    let name = |Episode { context, task, .. }: &Episode| {
-        if context.sentence.is_empty() { tasks[*task].instruction.clone() } else { context.sentence.clone() }
-    };
+    let name = |episode: &Episode| episode.caption(&tasks).to_owned();
     let first = |success| kept.iter().filter(move |kept| kept.episode.success == success).take(CLIPS);
     let shown = Vec::from_iter(first(true).chain(first(false)));
     let map = |Kept { episode, .. }: &&Kept| {

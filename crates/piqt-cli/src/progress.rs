@@ -70,7 +70,7 @@ impl Progress {
             }
         };
         let mut parts = vec![if self.scripted && now.episodes == 0 {
-            "reading the dataset".into()
+            "gathering the first episodes".into()
         } else if self.scripted {
             format!("exploring, episode {}", now.episodes)
         } else {

@@ -109,7 +109,7 @@ impl Link {
             commands.set(shard.key("wanted"), orders.wanted.div_ceil(live as u64));
         }
         commands.set_ex(shard.key("pulse"), serde_json::to_vec(&orders.pulse).ok()?, LIFETIME_SECONDS);
-        shard.ask_all(&commands)?;
+        shard.ask_all(&commands, None)?;
         self.sent = Some((number, orders));
         Some(())
     }
@@ -146,7 +146,7 @@ impl Link {
             sleep(BEAT);
         }
         if self.sent.is_some_and(|(_, orders)| !orders.pulse.finished) {
-            self.shard.ask_all(pipe().del(self.shard.key("pulse")));
+            self.shard.ask_all(pipe().del(self.shard.key("pulse")), None);
         }
     }
 }
@@ -185,7 +185,11 @@ impl Hub {
                 );
             };
             let changes = differences("", &ours.settings, &theirs.settings).join("; ");
-            ensure!(changes.is_empty(), "`{run}` on {} is another run: {changes}", shard.name());
+            ensure!(
+                changes.is_empty(),
+                "`{run}` on {} is another run: {changes}; choose another --run, or remove that one with `piqt cluster clear`",
+                shard.name()
+            );
             // The pulse of a learner that was killed takes a while to expire.
             while shard.pulse().is_some_and(|pulse| !pulse.finished) {
                 ensure!(

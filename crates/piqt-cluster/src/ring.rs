@@ -7,6 +7,7 @@ use piqt_replay::Transition;
 use redis::{Value, pipe};
 
 use crate::packing::{Entry, Excerpt, Layout};
+use crate::server::Payload;
 use crate::shard::Shard;
 
 /// The most entries in one reply, so that no script holds a server up.
@@ -97,14 +98,9 @@ impl Shard {
     pub fn push(&mut self, ring: Ring, (entry, bytes): &(Entry, Vec<u8>), budget: usize) -> Option<()> {
         let keep = (KEEP, self.index_keys(ring), self.key(format_args!("{ring}:")), budget, entry.to_bytes());
         // One transaction, so that a collector that dies leaves no episode outside the index.
-        self.ask(
-            pipe()
-                .cmd("MULTI")
-                .set(self.episode_key(ring, entry.id), bytes)
-                .cmd("EVAL")
-                .arg(keep)
-                .cmd("EXEC"),
-        )
+        let mut commands = pipe();
+        commands.cmd("MULTI").set(self.episode_key(ring, entry.id), "").cmd("EVAL").arg(keep).cmd("EXEC");
+        self.ask_all(&commands, Some(Payload { command: 1, bytes })).map(drop)
     }
 
     pub fn holds(&mut self, ring: Ring, id: u64) -> Option<bool> {
@@ -117,7 +113,7 @@ impl Shard {
         for ring in Ring::BOTH {
             commands.cmd("EVAL").arg((KEEP, self.index_keys(ring), self.key(format_args!("{ring}:")), -1));
         }
-        Some(self.server.ask(&commands).ok()?.iter().any(|dropped| *dropped != Value::Int(0)))
+        Some(self.server.ask(&commands, None).ok()?.iter().any(|dropped| *dropped != Value::Int(0)))
     }
 
     fn page(&mut self, ring: Ring, cursor: &mut Cursor, count: usize) -> Option<Vec<Vec<u8>>> {
@@ -173,7 +169,7 @@ impl Shard {
                 commands.getrange(&key, range.start as isize, range.end as isize - 1);
             }
         }
-        let replies = self.ask_all(&commands)?;
+        let replies = self.ask_all(&commands, None)?;
         let read = |(&transition, replies): (_, &[Value])| match replies {
             [Value::BulkString(head), Value::BulkString(seen)] if !head.is_empty() && !seen.is_empty() => {
                 self.counted(layout.excerpt(transition, [head, seen]))

@@ -40,6 +40,9 @@ pub struct Drawn {
 }
 
 impl Sampler {
+    /// Transitions in one request: few enough that the server's replies stay in its cache.
+    pub const IN_FLIGHT: usize = 16;
+
     pub fn new(shards: usize, layout: Layout, shares: Shares, own_examples: bool) -> Self {
         let mirror = |_| Mirror { replay: Replay::new(usize::MAX, 0), cursor: Cursor::default() };
         let mirrors = (0..shards).map(|_| Ring::BOTH.map(mirror)).collect();
@@ -92,10 +95,14 @@ impl Sampler {
             let sample = collected.sample_beside(Some(logged), self.shares, rng);
             let missing = rows.iter_mut().zip(sample.transitions).filter(|(row, _)| row.is_none());
             let (missing, wanted): (Vec<_>, Vec<_>) = missing.unzip();
-            missing
-                .into_iter()
-                .zip(shard.excerpts(&wanted, &self.layout)?)
-                .for_each(|(row, read)| *row = read);
+            let mut missing = missing.into_iter();
+            for wanted in wanted.chunks(Self::IN_FLIGHT) {
+                shard
+                    .excerpts(wanted, &self.layout)?
+                    .into_iter()
+                    .zip(&mut missing)
+                    .for_each(|(read, row)| *row = read);
+            }
             if rows.iter().all(Option::is_some) {
                 return Some(Drawn {
                     excerpts: rows.into_iter().flatten().collect(),

@@ -24,6 +24,14 @@ pub(crate) enum Fault {
     Full,
 }
 
+/// A large value that takes the place of one command's last, empty argument. It is sent from where it lies:
+/// a `Pipeline` would copy it twice, and a server that learns its length first does not copy it either.
+#[derive(Clone, Copy)]
+pub(crate) struct Payload<'a> {
+    pub command: usize,
+    pub bytes: &'a [u8],
+}
+
 /// What a server says of itself.
 pub struct Load {
     pub memory: u64,
@@ -38,8 +46,6 @@ pub(crate) struct Server {
     pub quiet: bool,
     /// Whether there has been a fault since the last request that succeeded.
     told: bool,
-    /// Kept, since fresh memory for each episode costs as much as sending it.
-    request: Vec<u8>,
 }
 
 fn info(connection: &mut Connection) -> RedisResult<InfoDict> {
@@ -69,9 +75,23 @@ fn connect(client: &Client) -> Result<Connection> {
     Ok(connection)
 }
 
+fn send(connection: &mut Connection, commands: &Pipeline, payload: Option<Payload>) -> RedisResult<()> {
+    let mut request = Vec::new();
+    for (index, command) in commands.cmd_iter().enumerate() {
+        command.write_packed_command(&mut request);
+        if let Some(Payload { bytes, .. }) = payload.filter(|payload| payload.command == index) {
+            let head = request.strip_suffix(b"$0\r\n\r\n").expect("the last argument is empty");
+            connection.send_packed_command(&[head, format!("${}\r\n", bytes.len()).as_bytes()].concat())?;
+            connection.send_packed_command(bytes)?;
+            request = b"\r\n".into();
+        }
+    }
+    connection.send_packed_command(&request)
+}
+
 impl Server {
     pub fn new(client: Client) -> Self {
-        Self { client, link: Link::Unopened, quiet: false, told: false, request: Vec::new() }
+        Self { client, link: Link::Unopened, quiet: false, told: false }
     }
 
     /// Its host and port, or its socket.
@@ -139,15 +159,11 @@ impl Server {
     }
 
     /// A reply to each command. `Pipeline::query` would wait out the timeout once for each.
-    pub fn ask(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
-        let mut request = std::mem::take(&mut self.request);
-        request.clear();
-        commands.cmd_iter().for_each(|command| command.write_packed_command(&mut request));
+    pub fn ask(&mut self, commands: &Pipeline, payload: Option<Payload>) -> Result<Vec<Value>, Fault> {
         let connection = self.connection().ok_or(Fault::Lost)?;
-        let replies = connection.send_packed_command(&request).and_then(|()| {
+        let replies = send(connection, commands, payload).and_then(|()| {
             (0..commands.len()).map(|_| connection.recv_response()).collect::<RedisResult<Vec<_>>>()
         });
-        self.request = request;
         match replies.and_then(|replies| replies.into_iter().map(Value::extract_error).collect()) {
             Ok(replies) => {
                 if std::mem::take(&mut self.told) && !self.quiet {

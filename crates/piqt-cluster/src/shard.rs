@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use redis::{FromRedisValue, Pipeline, Value, pipe};
 
 use crate::message::{Label, Manifest, Pulse, Report};
-use crate::server::{Fault, Load, Server};
+use crate::server::{Fault, Load, Payload, Server};
 
 /// A learner or a worker that has been silent for this long is gone.
 pub(crate) const LIFETIME_SECONDS: u64 = 6;
@@ -58,9 +58,9 @@ impl Shard {
     }
 
     /// The replies. A full server gives up its oldest episodes to make room.
-    pub(crate) fn ask_all(&mut self, commands: &Pipeline) -> Option<Vec<Value>> {
+    pub(crate) fn ask_all(&mut self, commands: &Pipeline, payload: Option<Payload>) -> Option<Vec<Value>> {
         loop {
-            match self.server.ask(commands) {
+            match self.server.ask(commands, payload) {
                 Err(Fault::Full) if self.make_room()? => {}
                 Err(Fault::Full) => {
                     self.server.tell("it is at its maxmemory, and this run has no episodes left to drop");
@@ -73,7 +73,7 @@ impl Shard {
 
     /// The last reply.
     pub(crate) fn ask<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Option<T> {
-        T::from_redis_value(self.ask_all(commands)?.pop()?).ok()
+        T::from_redis_value(self.ask_all(commands, None)?.pop()?).ok()
     }
 
     pub(crate) fn get(&mut self, name: impl std::fmt::Display) -> Option<Option<Vec<u8>>> {
@@ -109,7 +109,8 @@ impl Shard {
     /// Past `capacity`, the oldest labels go.
     pub fn offer(&mut self, label: Label, capacity: usize) -> Option<()> {
         let key = self.key("labels");
-        self.ask(pipe().rpush(&key, label.into_bytes()).ltrim(&key, -(capacity as isize), -1))
+        let payload = Payload { command: 0, bytes: &label.into_bytes() };
+        self.ask_all(pipe().rpush(&key, "").ltrim(&key, -(capacity as isize), -1), Some(payload)).map(drop)
     }
 
     /// Waits for a second at most.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Ending, Observation};
+use crate::{Context, Ending, Observation, Task};
 
 /// `T` actions and rewards, between `T + 1` observations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,11 @@ pub struct Episode {
 impl Episode {
     pub fn steps(&self) -> usize {
         self.actions.len()
+    }
+
+    /// The sentence that the policy heard, or else its task's instruction.
+    pub fn caption<'a>(&'a self, tasks: &'a [Task]) -> &'a str {
+        if self.context.sentence.is_empty() { &tasks[self.task].instruction } else { &self.context.sentence }
     }
 
     /// Whether nothing follows the outcome of action `step`.

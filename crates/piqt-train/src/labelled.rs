@@ -84,6 +84,8 @@ impl Labelled {
         let ranked = if_on(config.ranking.weight, (1 + config.ranking.rivals) * spec.action_dim);
         let foreseen = if_on(config.foresight.weight, config.model.foresight_steps.len() * spec.state_dim);
         let future = if_on(config.ceb.weight, architecture.future.input.values());
+        let targets = floats(10, rows)?;
+        ensure!(targets.iter().all(|target| (0.0..=1.0).contains(target)), "a target is not a probability");
         Ok(Self {
             present: Present {
                 tasks: HostTasks {
@@ -102,7 +104,7 @@ impl Labelled {
                 ranked: floats(8, examples * ranked)?,
                 changes: floats(9, examples * foreseen)?,
             },
-            targets: matrix(floats(10, rows)?, 1, device).flatten(0, 1),
+            targets: matrix(targets, 1, device).flatten(0, 1),
             future: unless_empty(floats(11, rows * future)?, rows, device),
             seed: Seed(seed),
         })

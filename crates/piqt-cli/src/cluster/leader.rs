@@ -33,12 +33,20 @@ struct Window {
     /// For labels, and for episodes.
     waited: [Duration; 2],
     labels: u64,
+    episodes: usize,
     staleness: u64,
 }
 
 impl Window {
     fn new() -> Self {
-        Self { since: Instant::now(), steps: 0, waited: Default::default(), labels: 0, staleness: 0 }
+        Self {
+            since: Instant::now(),
+            steps: 0,
+            waited: Default::default(),
+            labels: 0,
+            episodes: 0,
+            staleness: 0,
+        }
     }
 }
 
@@ -116,11 +124,13 @@ impl Leader {
         if seconds < WINDOW.as_secs_f64() {
             return;
         }
-        let Window { steps, waited, labels, staleness, .. } =
+        let Window { steps, waited, labels, episodes, staleness, .. } =
             std::mem::replace(&mut self.window, Window::new());
         let [waiting_for_labels, waiting_for_episodes] = waited.map(|waited| waited.as_secs_f64() / seconds);
         if waiting_for_labels > 0.9 && labels == 0 {
             eprintln!("no labels come; is an updater running?");
+        } else if waiting_for_episodes > 0.9 && episodes == 0 {
+            eprintln!("no episodes come; is a collector running?");
         }
         let (steps_per_second, staleness) = (steps as f64 / seconds, staleness as f64 / labels.max(1) as f64);
         self.pace =
@@ -197,6 +207,7 @@ impl Engine for Leader {
 
         let taken = trainer.counters.step - before;
         self.window.steps += taken;
+        self.window.episodes += round.episodes;
         self.measure_pace();
         let Pace { staleness, stale, malformed, .. } = self.pace;
         let notes =

@@ -102,7 +102,8 @@ impl Joined {
             &mut ours,
             given.clone().into_iter().filter(|(key, value)| !is_path(key, value)).collect(),
         );
-        let ours = Config { env: serde_json::to_value(&ours["env"])?, ..config::parse(ours)? };
+        let env = config::env_section(ours["env"].clone().try_into()?, config.experiment.is_some())?;
+        let ours = Config { env, ..config::parse(ours)? };
         let changes = differences("", &serde_json::to_value(ours)?, &serde_json::to_value(&config)?);
         ensure!(
             changes.is_empty(),
