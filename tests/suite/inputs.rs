@@ -35,7 +35,8 @@ fn shown(settings: &[&str], markers: usize, corner: [i32; 2]) -> (HostTasks, Hos
         context: &Context { markers, ..Context::default() },
         corner,
     }];
-    let preprocessor = Architecture::new(&config.model, &spec).unwrap().preprocessor;
+    let model = piqt_model::ModelConfig { ceb_state: vec![0], ..config.model };
+    let preprocessor = Architecture::new(&model, &spec).unwrap().preprocessor;
     (preprocessor.tasks(&moments), preprocessor.states(&moments))
 }
 

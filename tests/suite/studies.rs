@@ -21,7 +21,7 @@ arms = [{ name = "plain <b>", set = { "ceb.weight" = 0 } }, { name = "PI" }]
 [[grid]]
 name = "again"
 seeds = [2]
-sweep.ceb.weight = [0.0, 0.001]
+sweep.ceb.weight = [0.0, 0.3]
 "#;
 
 fn with_study(text: &str) -> Desk {
@@ -86,7 +86,7 @@ fn a_study_that_is_killed_goes_on_and_an_edit_redoes_only_what_it_changes() {
     assert_eq!(desk.json("report runs/mine"), summary);
     let page = fs::read_to_string(desk.path("runs/mine/report.html")).unwrap();
     assert!(page.contains("plain &lt;b&gt;") && page.contains("readout/held/merge"));
-    fs::write(desk.path("mine.toml"), STUDY.replace("0.0, 0.001", "0.0, 0.002")).unwrap();
+    fs::write(desk.path("mine.toml"), STUDY.replace("0.0, 0.3", "0.0, 0.002")).unwrap();
     assert_eq!(runs(&desk, "to do").len(), 1);
 }
 
@@ -109,11 +109,11 @@ fn a_mistake_in_a_study_is_named_before_anything_is_trained() {
         ("episodes", "epsiodes", "unknown field `epsiodes`"),
         ("\"ceb.weight\"", "\"ceb.wieght\"", "in the arm `plain <b>`: the setting `ceb.wieght` is wrong"),
         ("\"ceb.weight\"", "seed", "list the seeds under `seeds`"),
-        ("[0.0, 0.001]", "0.5", "takes a list of the values to try, such as [0.5]"),
+        ("[0.0, 0.3]", "0.5", "takes a list of the values to try, such as [0.5]"),
         ("\"again\"", "\"methods\"", "two grids are called `methods`"),
         ("saycan-knock", "saycan-nock", "saycan-nock"),
         ("seeds = [1, 2]", "version = 2", "upgrade piqt"),
-        ("sweep.ceb.weight = [0.0, 0.001]", &many, "more than 10000 runs"),
+        ("sweep.ceb.weight = [0.0, 0.3]", &many, "more than 10000 runs"),
     ] {
         let desk = with_study(&STUDY.replace(from, to));
         desk.refused("study mine.toml", cause);
