@@ -7,6 +7,7 @@ import socket
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from openpi_client.action_chunk_broker import ActionChunkBroker
 from openpi_client.websocket_client_policy import WebsocketClientPolicy as Client
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -18,8 +19,8 @@ HOST = "127.0.0.1"
 
 
 @contextlib.contextmanager
-def serving(desk, **environment):
-    with desk.start("serve run --port 0", **environment) as process:
+def serving(desk, *more, **environment):
+    with desk.start("serve run --port 0", *more, **environment) as process:
         try:
             address = process.stdout.readline()
             assert address.startswith(f"ws://{HOST}:")
@@ -113,3 +114,24 @@ def test_a_key_guards_all_but_the_health_check(pick, port):
     with pytest.raises(InvalidStatus, match="401"):
         connect(f"ws://{HOST}:{port}", origin="https://page.invalid").__enter__()
     assert "PIQT_API_KEY" in pick.refused("serve run --host 0.0.0.0 --port 0")
+
+
+def test_a_command_stands_in_for_the_markers(pick):
+    owl = ROOT / "tests/data/owl"
+    first, later = ({key: value for key, value in observe(seed).items() if key != "markers"} for seed in range(2))
+    told, marked = piqt.Policy.load(pick.path / "run", detector=owl, threshold=0), piqt.Policy.load(pick.path / "run")
+    with serving(pick, "--detector", owl, "--threshold", 0) as port:
+        client = Client(HOST, port)
+        for step, observation in enumerate([{**first, "command": "Could you grab the soda?"}, later]):
+            reply, action = client.infer(observation), told.act(observation).tolist()
+            assert reply["reading"] == told.reading == "pick soda" and (reply["markers"] == told.markers).all()
+            assert reply["actions"].tolist() == [action]
+            assert action == marked.act(later if step else {**first, "markers": told.markers}).tolist()
+        assert client.infer({**later, "prompt": "lift the apple"})["reading"] == "pick apple"
+        with pytest.raises(RuntimeError, match="nearest readings: `pick apple`"):
+            client.infer({**first, "prompt": "wash the apple"})
+    with pytest.raises(ValueError, match="has not learned to knock"):
+        told.act({**first, "command": "tip the can over"})
+    with pytest.raises(ValueError, match="no `soda` was found"):
+        piqt.Policy.load(pick.path / "run", detector=owl, threshold=1).act({**first, "command": "grab the soda"})
+    assert marked.reading is None

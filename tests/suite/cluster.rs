@@ -217,3 +217,19 @@ fn tls_needs_a_certificate_that_is_trusted() {
     trusting.env("PIQT_REDIS", format!("rediss://127.0.0.1:{port}")).env("PIQT_REDIS_PASSWORD", PASSWORD);
     succeeded(trusting.env("SSL_CERT_FILE", &cert).output().unwrap());
 }
+
+#[test]
+fn a_collector_gets_the_generator_from_the_servers() {
+    let desk = crate::sim2real::with_generator();
+    let settings = "--set sim2real.generator=gan --set run.eval_steps=0 --set collect.scripted_episodes=16";
+    desk.ok(&format!(
+        "cluster up --collectors 1 {DEBUG} {settings} --experiment saycan-pick --steps 20 --out run"
+    ));
+    let files = fs::read_dir(desk.path("run/checkpoint")).unwrap().flatten();
+    let episodes = files.filter_map(|file| piqt_replay::read_episodes(File::open(file.path()).ok()?).ok());
+    let frames = Vec::from_iter(episodes.flatten().flat_map(|episode| episode.observations));
+    // The photos' counter is wooden, and far less blue than the simulator's.
+    let blue =
+        |image: &[u8]| image[2..].iter().step_by(3).map(|&level| usize::from(level)).sum::<usize>() / 1024;
+    assert!(frames.len() > 16 && frames.iter().all(|frame| blue(&frame.image) < 90));
+}

@@ -136,7 +136,7 @@ fn a_mistake_gets_one_message_and_leaves_nothing_behind() {
         ("train --resume nowhere", "not a run folder"),
         ("train --init typo.toml", "typo.toml"),
         ("eval nowhere", "nowhere"),
-        ("watch --policy scripted --task fly --out clip.gif", "piqt tasks"),
+        ("watch --policy scripted --task fly --encoder nowhere --out clip.gif", "piqt tasks"),
         ("bench cem --only nothing", "laptop"),
     ] {
         desk.refused(words, cause);

@@ -30,7 +30,7 @@ fn six_objects_trains_and_takes_rewordings_with_no_encoder() {
     );
     let mut watch = desk.command("watch run --episodes 1 --encoder nowhere --out clip.gif --task");
     succeeded(watch.arg("Pick up  the Apple").output().unwrap());
-    desk.refused("watch run --task juggle --encoder nowhere --out clip.gif", "sentence encoder in nowhere");
+    desk.refused("watch run --task juggle --encoder nowhere --out clip.gif", "cannot use nowhere as");
 }
 
 #[test]

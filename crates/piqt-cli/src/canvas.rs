@@ -8,7 +8,8 @@ use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::Rectangle;
 use embedded_graphics::text::{Baseline, Text};
-use image::{Rgba, RgbaImage};
+use image::buffer::ConvertBuffer;
+use image::{Pixel as _, Rgb, RgbImage, Rgba, RgbaImage};
 use piqt_core::{Context, ImageShape, Square};
 
 /// The picture's longer side.
@@ -20,6 +21,14 @@ const MARKERS: [[f32; 3]; 2] = [[255.0, 0.0, 255.0], [0.0, 255.0, 255.0]];
 const MARKER_SIZE: f32 = 0.05;
 pub const GOOD: Rgb888 = Rgb888::new(90, 220, 120);
 pub const BAD: Rgb888 = Rgb888::new(255, 110, 100);
+
+/// A line of black text on a strip of colour.
+pub fn label(text: &str, colour: Rgb<u8>) -> RgbImage {
+    let mut strip = Canvas(RgbaImage::from_pixel(8 * text.chars().count() as u32 + 4, 15, colour.to_rgba()));
+    let style = MonoTextStyle::new(&FONT_8X13, Rgb888::BLACK);
+    let Ok(_) = Text::with_baseline(text, Point::new(2, 1), style, Baseline::Top).draw(&mut strip);
+    strip.0.convert()
+}
 
 /// A frame above two lines of caption.
 pub struct Canvas(pub RgbaImage);

@@ -1,15 +1,15 @@
 //! A GIF of a policy at work.
 
 use std::ops::Range;
-use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use image::codecs::gif::{GifEncoder, Repeat};
 use image::{Delay, Frame};
 use piqt_core::outside::{Interface, Picture};
-use piqt_core::{Context, Episode, ImageShape, Role, Seed, TaskSampler, write_atomically};
+use piqt_core::{Context, Env, Episode, ImageShape, Role, Seed, TaskSampler};
 use piqt_gym::RENDER;
+use piqt_sim::{Sim, SimConfig};
 use piqt_train::{Behaviour, Worker};
 
 use crate::canvas::{BAD, Canvas, GOOD, SIDE};
@@ -35,15 +35,13 @@ pub fn enlarged(size: [usize; 2]) -> [usize; 2] {
 
 /// Replays the episode's actions in front of a larger camera.
 fn replayed(world: &World, episode: &Episode, worker: &Worker, interface: &Interface) -> Result<Film> {
-    let mut large = world.clone();
-    large.config.image = enlarged(world.config.image);
-    let mut camera = large.make()?;
-    let (context, first) = camera.reset(episode.task, worker.scene)?;
-    let mut frames = vec![first.image];
+    let config = SimConfig { image: enlarged(world.config.image), ..world.config.clone() };
+    let mut camera = Sim::new(world.experiment.clone(), &config)?;
+    let mut frames = vec![camera.reset(episode.task, worker.scene)?.1.image];
     for action in &episode.actions {
         frames.push(camera.step(&interface.scale_out(action, &interface.action))?.observation.image);
     }
-    Ok(Film { shape: camera.spec().image, frames, context })
+    Ok(Film { shape: camera.spec().image, frames, context: episode.context.clone() })
 }
 
 /// What the environment rendered, or else what its first camera saw.
@@ -113,20 +111,4 @@ pub fn gif(
     }
     drop(gif);
     Ok(Some((bytes, successes)))
-}
-
-/// Writes the first episodes' [`gif`], and returns how many succeeded.
-pub fn record(
-    place: &Place,
-    interface: &Interface,
-    behaviour: Behaviour,
-    tasks: &TaskSampler,
-    episodes: u64,
-    seed: Seed,
-    path: &Path,
-) -> Result<Option<usize>> {
-    let write = |(bytes, successes): (Vec<u8>, _)| {
-        write_atomically(path, |out| Ok(out.write_all(&bytes)?)).map(|()| successes)
-    };
-    gif(place, interface, behaviour, tasks, 0..episodes, seed)?.map(write).transpose()
 }

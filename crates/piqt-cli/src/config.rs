@@ -35,9 +35,14 @@ pub fn anchored(mut table: Table, path: &Path) -> Table {
     if let Some(Value::String(name)) = table.get_mut("experiment") {
         *name = world::named_in(path, name);
     }
-    if let Some(Value::String(dataset)) = table.get_mut("dataset") {
-        *dataset = path.with_file_name(&dataset).to_string_lossy().into();
-    }
+    let anchor = |value: Option<&mut Value>| match value {
+        Some(Value::String(own)) if !own.is_empty() => {
+            *own = path.with_file_name(&own).to_string_lossy().into()
+        }
+        _ => {}
+    };
+    anchor(table.get_mut("dataset"));
+    anchor(table.get_mut("sim2real").and_then(|section| section.get_mut("generator")));
     table
 }
 

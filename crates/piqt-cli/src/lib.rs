@@ -4,19 +4,23 @@ mod args;
 mod canvas;
 mod clip;
 pub mod cluster;
+pub mod commander;
 mod commands;
 pub mod config;
+mod detected;
 mod device;
 mod engine;
 mod exhibits;
 mod interrupt;
 mod log;
 mod measure;
+mod photo;
 mod place;
 mod player;
 mod progress;
 mod report;
 pub mod run_folder;
+mod sim2real;
 mod stored;
 mod study;
 mod supply;
@@ -31,7 +35,7 @@ use std::io::Write;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::args::{Cli, ClusterCommand, Command};
+use crate::args::{Cli, ClusterCommand, Command, Sim2realCommand};
 
 /// Runs the command line. Anything that the user can put right is one message and exit code 2.
 /// `launcher` is the program and arguments that start piqt again.
@@ -70,6 +74,10 @@ fn run(mut cli: Cli, launcher: Vec<OsString>) -> Result<u8> {
         Command::Dataset(command) => commands::dataset(command)?,
         Command::Serve(args) => commands::serve(args)?,
         Command::Export(args) => commands::export(&args)?,
+        Command::Locate(args) => commands::locate(&args)?,
+        Command::Read(args) => commands::read(&args)?,
+        Command::Sim2real(Sim2realCommand::Train(args)) => sim2real::train(&args)?,
+        Command::Sim2real(Sim2realCommand::Photos(args)) => sim2real::write_photos(&args)?,
         Command::Tasks(args) => commands::tasks(args)?,
         Command::Embed(args) => commands::embed(args)?,
         Command::Bench(args) => commands::bench(args)?,

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use piqt_core::outside::{Adapted, Exposed, Interface, Record, Source, Survey, fit};
 use piqt_core::{EnvFactory, Role, Seed};
 use piqt_gym::{Gym, GymConfig};
+use piqt_sim2real::Generator;
 use piqt_text::Sentences;
 use rand::{Rng, RngExt};
 
+use crate::commander::Commander;
+use crate::detected::Chain;
 use crate::world::{self, World};
 
 /// A survey plays this many episodes, or fewer once they have this many steps.
@@ -43,17 +46,40 @@ impl Place {
         experiment: Option<&str>,
         gym: Option<&str>,
         env: &serde_json::Value,
+        generator: Option<Generator>,
         sentences: &Arc<Sentences>,
     ) -> Result<Option<Self>> {
+        ensure!(
+            generator.is_none() || experiment.is_some(),
+            "sim2real.generator translates the frames of an --experiment, and there is none"
+        );
         Ok(match (gym, experiment) {
             (Some(id), _) => Some(Self::Gym(Gym::open(id, world::settings(env)?)?, sentences.clone())),
-            (_, Some(name)) => Some(Self::Sim(World::new(name, world::settings(env)?, sentences)?)),
+            (_, Some(name)) => {
+                Some(Self::Sim(World { generator, ..World::new(name, world::settings(env)?, sentences)? }))
+            }
             _ => None,
         })
     }
 
     pub fn world(&self) -> Option<&World> {
         if let Self::Sim(world) = self { Some(world) } else { None }
+    }
+
+    pub fn sentences(&self) -> &Arc<Sentences> {
+        let (Self::Sim(World { sentences, .. }) | Self::Gym(_, sentences)) = self;
+        sentences
+    }
+
+    /// From now on its markers come from commands and the detector.
+    pub fn detect(&mut self, commander: Arc<Commander>) -> Result<()> {
+        match self {
+            Self::Sim(world) if !world.is_told_by_language() => {
+                world.chain = Some(Arc::new(Chain { commander, tally: Default::default() }));
+                Ok(())
+            }
+            _ => bail!("--targets detector needs an --experiment whose tasks are told by markers"),
+        }
     }
 
     /// Its `[env]` section, with nothing left to defaults that may change.
@@ -103,12 +129,12 @@ impl Place {
 
     /// Environments as a policy with this interface meets them.
     pub fn factory(&self, interface: &Interface, discount: f64, keep: Keep) -> Result<Arc<EnvFactory>> {
-        let embed = match self {
-            Self::Sim(world) if keep == Keep::Nothing && *interface == Interface::native(&world.spec()?) => {
-                return Ok(world.factory());
-            }
-            Self::Sim(World { sentences, .. }) | Self::Gym(_, sentences) => sentences.embedder(),
-        };
+        if let (Self::Sim(world), Keep::Nothing) = (self, keep)
+            && *interface == Interface::native(&world.spec()?)
+        {
+            return Ok(world.factory());
+        }
+        let embed = self.sentences().embedder();
         let (own, trained) = (self.source(keep)?.space().action_dim(), interface.spec.action_dim);
         ensure!(
             own == trained,

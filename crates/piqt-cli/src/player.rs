@@ -8,7 +8,7 @@ use piqt_core::outside::Interface;
 use piqt_core::{EnvFactory, Seed, Split};
 use piqt_sim::EXPERIMENTS;
 use piqt_text::Sentences;
-use piqt_train::config::validate_cem;
+use piqt_train::config::{Sim2realConfig, validate_cem};
 use piqt_train::{Behaviour, Config, Snapshot};
 use serde::Deserialize;
 use toml::Table;
@@ -16,7 +16,7 @@ use toml::Table;
 use crate::args::{BuiltIn, DeviceArg, PlayerArgs, SplitArg};
 use crate::place::{Keep, Place};
 use crate::run_folder::load_policy;
-use crate::{config, device};
+use crate::{config, device, world};
 
 /// The settings that can change after training.
 #[derive(Deserialize)]
@@ -25,6 +25,7 @@ struct Settings {
     #[serde(default)]
     env: Table,
     cem: Option<Cem>,
+    sim2real: Option<Sim2realConfig>,
 }
 
 pub struct Player {
@@ -68,12 +69,21 @@ impl Player {
         }
         config::apply(&mut table, &args.set)?;
         config::set(&mut table, "env.explorer", args.place.explorer);
-        let Settings { env, cem } = config::parse(table)?;
+        ensure!(
+            args.look.is_none() || experiment.is_some(),
+            "--look needs an --experiment; a --gym draws its own frames"
+        );
+        config::set(&mut table, "env.look", args.look);
+        let Settings { env, cem, sim2real } = config::parse(table)?;
         let (env, sentences) = (
             config::env_section(env, experiment.is_some())?,
             Sentences::new(args.encoder.folder.as_deref())?,
         );
-        let place = Place::open(experiment.as_deref(), gym.as_deref(), &env, &sentences)?;
+        // The policy has seen simulated frames only through its generator, and a real camera's need none.
+        let trained = info.filter(|_| experiment.is_some() && env["look"] != "shifted");
+        let sim2real = sim2real.or(trained.map(|info| info.sim2real.clone())).unwrap_or_default();
+        let generator = world::generator(&sim2real)?;
+        let place = Place::open(experiment.as_deref(), gym.as_deref(), &env, generator, &sentences)?;
         let mut place = place.context(
             "this policy learned from a dataset alone; say where it plays with --gym or --experiment",
         )?;

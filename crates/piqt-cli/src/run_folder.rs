@@ -13,7 +13,9 @@ use piqt_text::Sentences;
 use piqt_train::{Config, Snapshot, Trainer};
 
 use crate::place::Place;
+use crate::sim2real::GENERATOR;
 use crate::stored::Stored;
+use crate::world::World;
 use crate::{config, world};
 
 pub(crate) const CONFIG: &str = "config.toml";
@@ -27,20 +29,20 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// Makes `out`, which must be new or empty, or without one the next free `runs/EXPERIMENT-N`.
-    pub fn create(out: Option<&Path>, trainer: &Trainer, experiment: Option<&Experiment>) -> Result<Self> {
+    pub fn create(out: Option<&Path>, trainer: &Trainer, world: Option<&World>) -> Result<Self> {
         let config = &trainer.config;
         let path = out.map_or_else(|| next_free(&stem(config)), |out| Ok(out.into()))?;
-        fs::create_dir_all(&path)
-            .with_context(|| format!("cannot create the run folder {}", path.display()))?;
         ensure!(
-            fs::read_dir(&path)?.next().is_none(),
+            make_empty(&path)?,
             "{0} is not empty, and a run is never overwritten; choose another --out, or go on with `--resume {0}`",
             path.display()
         );
         let folder = Self::lock(path)?;
-        for (copy, (_, bytes)) in
-            experiment.iter().flat_map(|experiment| copies(experiment).into_iter().zip(&experiment.files))
-        {
+        let own = world.iter().flat_map(|World { experiment, generator, .. }| {
+            let files = copies(experiment).into_iter().zip(experiment.files.iter().map(|(_, bytes)| bytes));
+            files.chain(generator.iter().map(|generator| (GENERATOR.into(), &generator.bytes)))
+        });
+        for (copy, bytes) in own {
             let copy = folder.path.join(copy);
             fs::create_dir_all(copy.parent().expect("it is in a folder"))?;
             write_atomically(&copy, |out| Ok(out.write_all(bytes)?))?;
@@ -67,6 +69,12 @@ impl RunFolder {
     }
 }
 
+/// Makes the folder if it is not there, and says whether it is empty.
+pub(crate) fn make_empty(folder: &Path) -> Result<bool> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    Ok(fs::read_dir(folder)?.next().is_none())
+}
+
 /// Keeps other processes from training in `folder` until it is dropped.
 pub(crate) fn lock(folder: &Path) -> Result<File> {
     let lock =
@@ -79,20 +87,28 @@ pub(crate) fn lock(folder: &Path) -> Result<File> {
     }
 }
 
-/// A run's settings. A user's own experiment is named as it is stored: from the run's folder.
+/// A run's settings. A user's own experiment and a generator are named as they are stored: from the run's folder.
 pub fn config(run: &Path) -> Result<Config> {
     let file = run.join(CONFIG);
     ensure!(file.is_file(), "{} is not a run folder: it has no {CONFIG}", run.display());
     let stored = config::read_table(&file)?;
     let mut table = config::anchored(stored.clone(), &file);
-    table.extend(stored.into_iter().filter(|(key, _)| key == "experiment"));
+    table.extend(stored.into_iter().filter(|(key, _)| key == "experiment" || key == "sim2real"));
     config::resolve(table).with_context(|| format!("in {}", file.display()))
 }
 
 /// Where a run with these settings plays, if it does.
 pub(crate) fn place(run: &Path, config: &Config, sentences: &Arc<Sentences>) -> Result<Option<Place>> {
     let experiment = config.experiment.as_deref().map(|name| world::named_in(&run.join(CONFIG), name));
-    Place::open(experiment.as_deref(), config.gym.as_deref(), &config.env, sentences)
+    let mut sim2real = config.sim2real.clone();
+    world::anchor(&mut sim2real, &run.join(CONFIG));
+    Place::open(
+        experiment.as_deref(),
+        config.gym.as_deref(),
+        &config.env,
+        world::generator(&sim2real)?,
+        sentences,
+    )
 }
 
 /// How a run reads its observations, as that was settled when it began.
@@ -113,7 +129,7 @@ pub(crate) fn stem(config: &Config) -> String {
     Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
-fn next_free(stem: &str) -> Result<PathBuf> {
+pub(crate) fn next_free(stem: &str) -> Result<PathBuf> {
     fs::create_dir_all("runs").context("cannot create the folder `runs` here; pass --out")?;
     let mut number = 0;
     loop {
@@ -151,5 +167,6 @@ pub fn load_policy(path: &Path) -> Result<Snapshot> {
     let path = if path.is_dir() { path.join(POLICY) } else { path.into() };
     let mut snapshot = Snapshot::load(&path)?;
     snapshot.info.experiment = snapshot.info.experiment.map(|name| world::named_in(&path, &name));
+    world::anchor(&mut snapshot.info.sim2real, &path);
     Ok(snapshot)
 }

@@ -18,7 +18,8 @@ use crate::measure::summary;
 use crate::place::Place;
 use crate::progress::{Budget, Progress};
 use crate::run_folder::{self, RunFolder, load_policy};
-use crate::{device, supply};
+use crate::sim2real::GENERATOR;
+use crate::{device, supply, world};
 
 /// What a run needs of the machine.
 pub struct Means {
@@ -69,8 +70,13 @@ impl Training {
         means: &Means,
         mut engine: Box<dyn Engine>,
     ) -> Result<Self> {
-        let place =
-            Place::open(config.experiment.as_deref(), config.gym.as_deref(), &config.env, &means.sentences)?;
+        let generator = world::generator(&config.sim2real)?;
+        if generator.is_some() {
+            // It goes by its copy in the run's folder.
+            config.sim2real.generator = GENERATOR.into();
+        }
+        let (experiment, gym) = (config.experiment.as_deref(), config.gym.as_deref());
+        let place = Place::open(experiment, gym, &config.env, generator, &means.sentences)?;
         let experiment = place.as_ref().and_then(Place::world).map(|world| &*world.experiment);
         config.env = place.as_ref().map_or(Ok(config.env), Place::settings)?;
         // A user's own experiment goes by the path of its copy, from the run's folder.
@@ -87,7 +93,7 @@ impl Training {
             trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
         }
         // The folder comes last, so that a mistake leaves nothing behind.
-        let folder = RunFolder::create(out, &trainer, experiment)?;
+        let folder = RunFolder::create(out, &trainer, place.as_ref().and_then(Place::world))?;
         folder.save(&mut trainer)?;
         engine.begin(&mut trainer, place.as_ref(), &folder, false)?;
         Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder, engine })

@@ -6,9 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use piqt_core::{Env, EnvFactory, Spec, Split};
 use piqt_sim::{Experiment, Sim, SimConfig};
+use piqt_sim2real::{Generator, Translated};
 use piqt_text::{Embedded, Sentences};
+use piqt_train::config::Sim2realConfig;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::detected::{Chain, Detected, Tally};
+use crate::sim2real::GENERATOR;
 
 #[derive(Clone)]
 pub struct World {
@@ -17,6 +22,10 @@ pub struct World {
     pub sentences: Arc<Sentences>,
     /// What the policy hears in place of each task's own sentences.
     pub said: Option<String>,
+    /// What its frames pass through.
+    pub generator: Option<Generator>,
+    /// What places its markers, unless the simulator does.
+    pub chain: Option<Arc<Chain>>,
 }
 
 /// The `[env]` section as a run or a policy stores it.
@@ -34,6 +43,20 @@ pub fn named_in(path: &Path, name: &str) -> String {
     if piqt_sim::is_file(name) { path.with_file_name(name).to_string_lossy().into() } else { name.into() }
 }
 
+/// Makes a generator's path that the file at `path` holds mean what it does there.
+pub fn anchor(config: &mut Sim2realConfig, path: &Path) {
+    if !config.is_off() {
+        config.generator = path.with_file_name(&config.generator).to_string_lossy().into();
+    }
+}
+
+/// The generator that these settings name, by its file or its folder.
+pub fn generator(config: &Sim2realConfig) -> Result<Option<Generator>> {
+    let path = Path::new(&config.generator);
+    let load = || Generator::load(&if path.is_dir() { path.join(GENERATOR) } else { path.into() });
+    (!config.is_off()).then(load).transpose()
+}
+
 /// A hash of `salt` and a user's own experiment's files.
 pub fn digest(salt: &str, experiment: &Experiment) -> String {
     let mut hash = sha1_smol::Sha1::from(salt);
@@ -48,7 +71,14 @@ impl World {
         config.control.get_or_insert(experiment.control);
         // All at once is faster, and a missing encoder is found before the work starts.
         sentences.embed(&Vec::from_iter(experiment.all_sentences()))?;
-        Ok(Self { experiment, config, sentences: sentences.clone(), said: None })
+        Ok(Self {
+            experiment,
+            config,
+            sentences: sentences.clone(),
+            said: None,
+            generator: None,
+            chain: None,
+        })
     }
 
     pub fn is_told_by_language(&self) -> bool {
@@ -79,11 +109,20 @@ impl World {
 
     pub fn make(&self) -> Result<Box<dyn Env>> {
         let sim = Sim::new(self.experiment.clone(), &self.config)?;
-        Ok(if self.is_told_by_language() {
-            Box::new(Embedded::new(sim, self.sentences.embedder(), self.said.clone()))
-        } else {
-            Box::new(sim)
-        })
+        let env: Box<dyn Env> = match &self.chain {
+            _ if self.is_told_by_language() => {
+                Box::new(Embedded::new(sim, self.sentences.embedder(), self.said.clone()))
+            }
+            Some(chain) => Box::new(Detected::new(sim, self, chain.clone())?),
+            None => Box::new(sim),
+        };
+        let Some(generator) = &self.generator else { return Ok(env) };
+        Ok(Box::new(Translated::new(env, generator.clone())?))
+    }
+
+    /// How the detector has fared so far, if it places the markers.
+    pub fn tally(&self) -> Option<Tally> {
+        self.chain.as_ref().map(|chain| *chain.tally.lock().expect("no holder panics"))
     }
 
     pub fn spec(&self) -> Result<Spec> {

@@ -51,7 +51,11 @@ pub fn differences(key: &str, ours: &Value, theirs: &Value) -> Vec<String> {
                 .collect()
         }
         _ if ours == theirs => Vec::new(),
-        _ => vec![format!("`{key}` is {ours} here and {theirs} in the run")],
+        _ => vec![format!(
+            "`{key}` is {:.400} here and {:.400} in the run",
+            ours.to_string(),
+            theirs.to_string()
+        )],
     }
 }
 

@@ -14,7 +14,7 @@ mod write;
 pub use env::{Ending, Env, EnvFactory, Step};
 pub use episode::Episode;
 pub use file::read_at_most;
-pub use observation::{Bounds, Context, EMBEDDING_DIM, ImageShape, Marker, Observation, Spec};
+pub use observation::{Bounds, Context, EMBEDDING_DIM, ImageShape, Marker, Observation, Sight, Spec};
 pub use overlay::Square;
 pub use range::in_range;
 pub use seed::{Role, Seed, Stream};

@@ -82,6 +82,15 @@ pub struct Marker {
     pub y: f32,
 }
 
+/// A thing's box in a frame, as a simulator knows it. No policy is told this.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sight {
+    /// Which of its world's objects it is, or `None` for the gripper.
+    pub kind: Option<usize>,
+    /// Left, top, right and bottom, measured like a [`Marker`].
+    pub edges: [f32; 4],
+}
+
 /// What tells the policy its task. It is fixed at the start of the episode.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Context {

@@ -27,6 +27,10 @@ pub enum Role {
     Acting = 8,
     /// Shuffling and resampling in measurements.
     Analysis = 9,
+    /// Indexed by episode: those whose frames a generator learns from, or that stand in for photos.
+    Frames = 10,
+    /// Indexed by zero: the noise that a generator adds to an episode's frames.
+    Grain = 11,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,5 @@
-//! The tuned paths, as Burn backend extensions: network layers with SIMD kernels on the CPU, and
-//! the whole cross-entropy method as one op on the CPU and on any GPU.
+//! The tuned paths, as Burn backend extensions: network layers and transformers with SIMD kernels on
+//! the CPU, and the whole cross-entropy method as one op on the CPU and on any GPU.
 
 mod cem;
 mod cpu;
@@ -7,6 +7,7 @@ mod gpu;
 mod layers;
 mod noise;
 mod op;
+mod transformer;
 
 use burn::backend::DispatchDevice;
 use burn::tensor::Device;
@@ -16,6 +17,7 @@ pub use cpu::{instruction_set, multiply_add_burst};
 pub use layers::{Input, Kernels, Layer, Parameters, Pixels, moments};
 pub use noise::Noise;
 pub use op::{Conv, Map, Op, SOFT_ARGMAX_SHARPNESS, coordinate};
+pub use transformer::{Block, Gelu, Style};
 
 /// Whether tensors on `device` live in host memory and run on the SIMD kernels.
 pub fn is_cpu(device: &Device) -> bool {

@@ -178,7 +178,8 @@ impl Architecture {
 }
 
 impl Plan {
-    fn new(key: &str, input: Map, configs: &[LayerConfig]) -> Result<Self> {
+    /// `key` names the layers in an error.
+    pub fn new(key: &str, input: Map, configs: &[LayerConfig]) -> Result<Self> {
         in_range(&format!("the length of model.{key}"), configs.len(), 0..=MAX_LAYERS)?;
         let mut plan = Self { input, layers: Vec::new(), output: input };
         for (index, config) in configs.iter().enumerate() {

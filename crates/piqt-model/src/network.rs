@@ -46,7 +46,8 @@ pub struct Layers {
 impl QNetwork {
     /// Weights come from `rng`, or without one are zero, to be overwritten.
     pub fn new(architecture: &Architecture, mut rng: Option<&mut Stream>, device: &Device) -> Self {
-        let mut stack = |plan: &Plan| Stack::new(plan, &architecture.config, rng.as_deref_mut(), device);
+        let mut stack =
+            |plan: &Plan| Stack::new(plan, architecture.config.norm_epsilon, rng.as_deref_mut(), device);
         Self {
             towers: architecture.towers.iter().map(&mut stack).collect(),
             language: architecture
@@ -196,12 +197,12 @@ impl Agent {
     pub fn new(architecture: &Architecture, rng: &mut Stream, device: &Device) -> Self {
         Self {
             q: QNetwork::new(architecture, Some(rng), device),
-            past: Stack::new(&architecture.past, &architecture.config, Some(rng), device),
-            future: Stack::new(&architecture.future, &architecture.config, Some(rng), device),
+            past: Stack::new(&architecture.past, architecture.config.norm_epsilon, Some(rng), device),
+            future: Stack::new(&architecture.future, architecture.config.norm_epsilon, Some(rng), device),
             foresight: architecture
                 .foresight
                 .as_ref()
-                .map(|plan| Stack::new(plan, &architecture.config, Some(rng), device)),
+                .map(|plan| Stack::new(plan, architecture.config.norm_epsilon, Some(rng), device)),
         }
     }
 }

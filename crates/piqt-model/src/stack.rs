@@ -7,7 +7,7 @@ use piqt_kernels::{Input, Kernels, Layer, Op, Parameters, moments};
 use rand::RngExt;
 
 use crate::architecture::{Plan, Planned};
-use crate::config::{ModelConfig, Norm};
+use crate::config::Norm;
 
 /// How a forward pass runs.
 pub struct Pass {
@@ -160,12 +160,7 @@ pub struct Stack {
 
 impl Stack {
     /// Weights come from `rng`, or without one are zero, to be overwritten.
-    pub(crate) fn new(
-        plan: &Plan,
-        config: &ModelConfig,
-        mut rng: Option<&mut Stream>,
-        device: &Device,
-    ) -> Self {
+    pub fn new(plan: &Plan, norm_epsilon: f64, mut rng: Option<&mut Stream>, device: &Device) -> Self {
         let mut layers = plan.layers.clone();
         for i in 1..layers.len() {
             // A max pool and a ReLU commute, and after the pool there is less to do.
@@ -173,7 +168,7 @@ impl Stack {
                 layers[i].relu = std::mem::take(&mut layers[i - 1].relu);
             }
         }
-        let block = |planned| Block::new(planned, config.norm_epsilon as f32, rng.as_deref_mut(), device);
+        let block = |planned| Block::new(planned, norm_epsilon as f32, rng.as_deref_mut(), device);
         Self { blocks: layers.into_iter().map(block).collect() }
     }
 

@@ -1,140 +1,171 @@
-//! BERT's layers, for inference on the CPU.
+//! A transformer's layers, for inference on the CPU.
 
-use anyhow::{Context, Result, ensure};
-use burn::tensor::activation::{gelu, softmax};
+use std::ops::Range;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use burn::tensor::module::{layer_norm, linear};
 use burn::tensor::{Device, Tensor, TensorData};
-use safetensors::{Dtype, SafeTensors};
+use piqt_core::in_range;
+use piqt_kernels::{Block, Gelu, Parameters, Style};
+use rayon::prelude::*;
 use serde::Deserialize;
+use tokenizers::{EncodeOptions, Override, Tokenizer};
+
+use crate::Weights;
 
 /// What is needed of a model's `config.json`.
 #[derive(Deserialize)]
 pub struct Sizes {
     pub hidden_size: usize,
-    pub max_position_embeddings: usize,
-    model_type: String,
+    pub layer_norm_eps: f32,
     hidden_act: String,
     intermediate_size: usize,
-    layer_norm_eps: f32,
     num_attention_heads: usize,
     num_hidden_layers: usize,
-    type_vocab_size: usize,
-    vocab_size: usize,
 }
 
-/// A dense layer's or a norm's.
-struct Weights {
-    weight: Tensor<2>,
-    bias: Tensor<2>,
+/// It decides the tensors' names, and where the norms are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Bert,
+    Clip,
 }
 
-struct Block {
-    query: Weights,
-    key: Weights,
-    value: Weights,
-    mix: Weights,
-    mix_norm: Weights,
-    up: Weights,
-    down: Weights,
-    down_norm: Weights,
-}
-
-pub struct Bert {
-    pub sizes: Sizes,
-    words: Vec<f32>,
-    /// With the first segment's vector added.
-    positions: Tensor<2>,
-    norm: Weights,
-    blocks: Vec<Block>,
-}
-
-impl Weights {
-    fn dense(&self, x: Tensor<2>) -> Tensor<2> {
-        x.matmul(self.weight.clone().transpose()) + self.bias.clone()
-    }
-
-    fn norm(&self, x: Tensor<2>, epsilon: f32) -> Tensor<2> {
-        let centred = x.clone() - x.mean_dim(1);
-        let spread = (centred.clone().square().mean_dim(1) + epsilon).sqrt();
-        centred / spread * self.weight.clone() + self.bias.clone()
+impl Family {
+    /// In the order of [`Block::parts`].
+    fn names(self) -> [&'static str; 8] {
+        match self {
+            Self::Bert => [
+                "attention.self.query",
+                "attention.self.key",
+                "attention.self.value",
+                "attention.output.dense",
+                "attention.output.LayerNorm",
+                "intermediate.dense",
+                "output.dense",
+                "output.LayerNorm",
+            ],
+            Self::Clip => [
+                "self_attn.q_proj",
+                "self_attn.k_proj",
+                "self_attn.v_proj",
+                "self_attn.out_proj",
+                "layer_norm1",
+                "mlp.fc1",
+                "mlp.fc2",
+                "layer_norm2",
+            ],
+        }
     }
 }
 
-impl Bert {
-    pub fn new(sizes: Sizes, file: &SafeTensors) -> Result<Self> {
-        let Sizes { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, .. } = sizes;
+pub struct Transformer {
+    pub style: Style,
+    pub blocks: Vec<Block>,
+}
+
+impl Transformer {
+    /// Block `n`'s tensors are under `prefix.n`.
+    pub fn load(file: &Weights, prefix: &str, family: Family, sizes: &Sizes) -> Result<Self> {
+        let Sizes { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, .. } = *sizes;
         ensure!(
-            sizes.model_type == "bert"
-                && sizes.hidden_act == "gelu"
-                && width > 0
-                && width.is_multiple_of(heads),
-            "it is not a BERT model with GELU"
+            width > 0 && width.is_multiple_of(heads),
+            "its {heads} heads do not divide its width, {width}"
         );
-        let values = |name: &str, [rows, columns]: [usize; 2]| {
-            let view = file.tensor(name).ok().with_context(|| format!("it has no tensor `{name}`"))?;
-            let fits = view.dtype() == Dtype::F32 && Some(view.data().len() / 4) == rows.checked_mul(columns);
-            ensure!(fits, "its tensor `{name}` is not {rows} × {columns} in f32");
-            Ok(bytemuck::pod_collect_to_vec::<u8, f32>(view.data()))
-        };
-        let matrix = |name: &str, shape| {
-            anyhow::Ok(Tensor::<2>::from_data(TensorData::new(values(name, shape)?, shape), &Device::flex()))
-        };
-        let weights = |name: &str, shape, outputs| {
-            let (weight, bias) =
-                (matrix(&format!("{name}.weight"), shape)?, matrix(&format!("{name}.bias"), [1, outputs])?);
-            anyhow::Ok(Weights { weight, bias })
+        let gelu = match sizes.hidden_act.as_str() {
+            "gelu" => Gelu::Exact,
+            "quick_gelu" => Gelu::Quick,
+            other => bail!("its activation is `{other}`, not a GELU"),
         };
         let block = |index| {
-            let name = |part| format!("encoder.layer.{index}.{part}");
-            let dense = |part, inputs, outputs| weights(&name(part), [outputs, inputs], outputs);
-            Ok(Block {
-                query: dense("attention.self.query", width, width)?,
-                key: dense("attention.self.key", width, width)?,
-                value: dense("attention.self.value", width, width)?,
-                mix: dense("attention.output.dense", width, width)?,
-                mix_norm: weights(&name("attention.output.LayerNorm"), [1, width], width)?,
-                up: dense("intermediate.dense", width, inner)?,
-                down: dense("output.dense", inner, width)?,
-                down_norm: weights(&name("output.LayerNorm"), [1, width], width)?,
-            })
+            let [query, key, value, mix, mix_norm, up, down, down_norm] =
+                family.names().map(|part| format!("{prefix}.{index}.{part}"));
+            let parts = [
+                file.dense(&query, width, width)?,
+                file.dense(&key, width, width)?,
+                file.dense(&value, width, width)?,
+                file.dense(&mix, width, width)?,
+                file.norm(&mix_norm, width)?,
+                file.dense(&up, width, inner)?,
+                file.dense(&down, inner, width)?,
+                file.norm(&down_norm, width)?,
+            ];
+            Ok(Block { parts })
         };
-        let segments =
-            matrix("embeddings.token_type_embeddings.weight", [sizes.type_vocab_size.max(1), width])?;
+        let layers = in_range("num_hidden_layers", sizes.num_hidden_layers, 1..=1000)?;
         Ok(Self {
-            words: values("embeddings.word_embeddings.weight", [sizes.vocab_size, width])?,
-            positions: matrix(
-                "embeddings.position_embeddings.weight",
-                [sizes.max_position_embeddings, width],
-            )? + segments.narrow(0, 0, 1),
-            norm: weights("embeddings.LayerNorm", [1, width], width)?,
-            blocks: (0..sizes.num_hidden_layers).map(block).collect::<Result<_>>()?,
-            sizes,
+            style: Style { heads, norm_first: family == Family::Clip, gelu, epsilon: sizes.layer_norm_eps },
+            blocks: (0..layers).into_par_iter().map(block).collect::<Result<_>>()?,
         })
     }
 
-    /// Each token's vector, as `[sentences, tokens, width]`. The sentences have one length, so none needs a mask.
-    pub fn forward(&self, sentences: &[&[u32]]) -> Result<Tensor<3>> {
-        let Sizes { hidden_size: width, num_attention_heads: heads, layer_norm_eps: epsilon, .. } =
-            self.sizes;
-        let (count, length) = (sentences.len(), sentences[0].len());
-        let mut words = Vec::with_capacity(count * length * width);
-        for &token in sentences.iter().copied().flatten() {
-            let word = self.words.chunks_exact(width).nth(token as usize);
-            words.extend(word.context("the tokenizer has words that the model lacks")?);
-        }
-        let words =
-            Tensor::<3>::from_data(TensorData::new::<f32, _>(words, [count, length, width]), &Device::flex());
-        let mut x = self
-            .norm
-            .norm((words + self.positions.clone().narrow(0, 0, length).unsqueeze()).flatten(0, 1), epsilon);
-        for block in &self.blocks {
-            let [query, key, value] = [&block.query, &block.key, &block.value].map(|weights| {
-                weights.dense(x.clone()).reshape([count, length, heads, width / heads]).swap_dims(1, 2)
-            });
-            let attention = softmax(query.matmul(key.transpose()) / ((width / heads) as f32).sqrt(), 3);
-            let attended = attention.matmul(value).swap_dims(1, 2).reshape([count * length, width]);
-            x = block.mix_norm.norm(block.mix.dense(attended) + x, epsilon);
-            x = block.down_norm.norm(block.down.dense(gelu(block.up.dense(x.clone()))) + x, epsilon);
-        }
-        Ok(x.reshape([count, length, width]))
+    /// As [`Style::transform`], through every block.
+    pub fn forward(&self, x: Tensor<2>, sees: &[Range<usize>]) -> Tensor<2> {
+        self.style.transform(&self.blocks, x, sees)
     }
+}
+
+/// A vector for each token, and one for each place in a sentence.
+pub struct Vocabulary {
+    words: Vec<f32>,
+    positions: Vec<f32>,
+    width: usize,
+    /// The most tokens in a sentence.
+    pub length: usize,
+}
+
+impl Vocabulary {
+    /// Each table comes with its number of rows.
+    pub fn load(
+        file: &Weights,
+        words: (&str, usize),
+        positions: (&str, usize),
+        width: usize,
+    ) -> Result<Self> {
+        let table = |(name, rows)| file.values(name, [rows, width]);
+        Ok(Self { words: table(words)?, positions: table(positions)?, width, length: positions.1 })
+    }
+
+    /// The sentences end to end as `[tokens, width]`, and where each lies.
+    pub fn look_up(&self, sentences: &[Vec<u32>]) -> Result<(Tensor<2>, Vec<Range<usize>>)> {
+        let (mut values, mut spans, width) = (Vec::new(), Vec::new(), self.width);
+        for sentence in sentences {
+            let start = values.len() / width;
+            for (&token, position) in sentence.iter().zip(self.positions.chunks(width)) {
+                let word = self.words.chunks_exact(width).nth(token as usize);
+                let word = word.context("the tokenizer has words that the model lacks")?;
+                values.extend(word.iter().zip(position).map(|(word, position)| word + position));
+            }
+            spans.push(start..values.len() / width);
+        }
+        let shape = [values.len() / width, width];
+        Ok((Tensor::from_data(TensorData::new(values, shape), &Device::flex()), spans))
+    }
+}
+
+/// A text's tokens with those that mark its ends, of which there may be `most` in all.
+pub fn tokens(tokenizer: &Tokenizer, text: &str, most: usize) -> Result<Vec<u32>> {
+    let mut options = EncodeOptions::default();
+    (options.padding, options.truncation) = (Override::Off, Override::Off);
+    let encodings = tokenizer.encode(text, &options).wait().map_err(|error| anyhow!("{error}"))?;
+    let tokens = encodings[0].ids();
+    ensure!(tokens.len() > 2, "`{text}` has no words");
+    ensure!(tokens.len() <= most, "`{text:.40}…` has {} tokens; shorten it to {most}", tokens.len());
+    Ok(tokens.to_vec())
+}
+
+/// A dense layer whose weight is `[outputs, inputs]`.
+pub fn dense(Parameters { weight, bias }: &Parameters, x: Tensor<2>) -> Tensor<2> {
+    linear(x, weight.clone().transpose(), Some(bias.clone()))
+}
+
+pub fn norm(Parameters { weight, bias }: &Parameters, x: Tensor<2>, epsilon: f32) -> Tensor<2> {
+    layer_norm(x, weight.clone().flatten(0, 1), Some(bias.clone()), epsilon.into())
+}
+
+/// A model's output, which must be finite.
+pub fn to_host(tensor: Tensor<2>) -> Result<Vec<f32>> {
+    let values: Vec<f32> = tensor.try_into_vec_as().map_err(|error| anyhow!("{error}"))?;
+    ensure!(values.iter().all(|value| value.is_finite()), "the model's weights are damaged");
+    Ok(values)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use burn::tensor::Device;
+use piqt_cli::commander::Commander;
 use piqt_cli::run_folder::load_policy;
 use piqt_core::Seed;
 use piqt_core::outside::Value;
@@ -19,16 +20,32 @@ pub struct Pilot(pub Mutex<piqt_train::Pilot>);
 #[pymethods]
 impl Pilot {
     #[new]
-    fn new(path: PathBuf, encoder: Option<PathBuf>) -> PyResult<Self> {
+    fn new(
+        path: PathBuf,
+        encoder: Option<PathBuf>,
+        detector: Option<PathBuf>,
+        threshold: Option<f32>,
+    ) -> PyResult<Self> {
         let load = || {
-            let embed = Sentences::new(encoder.as_deref())?.embedder();
-            piqt_train::Pilot::new(&load_policy(&path)?, &Device::flex(), embed, Seed(0))
+            let (sentences, snapshot) = (Sentences::new(encoder.as_deref())?, load_policy(&path)?);
+            let mut pilot =
+                piqt_train::Pilot::new(&snapshot, &Device::flex(), sentences.embedder(), Seed(0))?;
+            pilot.ground =
+                Some(Commander::new(sentences, snapshot.info.experiment, detector, threshold)?.ground());
+            Ok(pilot)
         };
         Ok(Self(Mutex::new(load().map_err(refused)?)))
     }
 
     fn reset(&self, py: Python, seed: Option<u64>) {
         py.detach(|| self.0.lock().expect("no holder panics").reset(seed.map(Seed)));
+    }
+
+    fn grounded<'py>(&self, py: Python<'py>) -> PyResult<Option<(String, Bound<'py, PyAny>)>> {
+        let grounded = py.detach(|| self.0.lock().expect("no holder panics").grounded.clone());
+        let Some(grounded) = grounded else { return Ok(None) };
+        let markers = arrays::stack(py, [&grounded.rows()].into_iter(), false)?;
+        Ok(Some((grounded.reading, markers)))
     }
 
     fn act<'py>(&self, py: Python<'py>, leaves: Leaves) -> PyResult<(Bound<'py, PyAny>, f32)> {

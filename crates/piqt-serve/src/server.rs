@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use piqt_core::outside::{Fields, Interface};
+use piqt_core::outside::{Fields, Grounded, Interface};
 use rmpv::Value as Pack;
 use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
@@ -24,6 +24,8 @@ const RESET: &str = "reset";
 pub struct Answer {
     pub action: Vec<f32>,
     pub value: f32,
+    /// What was made of the episode's command, if it had one.
+    pub grounded: Option<Grounded>,
 }
 
 /// One connection's policy. It is told whether the observation starts an episode.
@@ -139,17 +141,22 @@ impl Server {
             let (started, fields) = (Instant::now(), message::decode(&request)?);
             let reset =
                 fields.get(RESET).map(|value| value.numbers().context("`reset` must be true or false"));
-            let Answer { action, value } = actor(
+            let Answer { action, value, grounded } = actor(
                 &fields,
                 reset.transpose()?.is_some_and(|flags| flags.iter().any(|&flag| flag != 0.0)),
             )?;
             let timing = map([("infer_ms", Pack::from(1e3 * started.elapsed().as_secs_f64()))]);
-            let reply = map([
+            let mut reply = vec![
                 ("actions", array(&self.chunk_shape, &action)),
                 ("value", value.into()),
                 ("server_timing", timing),
-            ]);
-            socket.send(Message::binary(message::encode(&reply)))?;
+            ];
+            if let Some(grounded) = grounded {
+                let rows = grounded.rows();
+                reply.push(("markers", array(rows.shape(), &rows.numbers()?)));
+                reply.push(("reading", grounded.reading.into()));
+            }
+            socket.send(Message::binary(message::encode(&map(reply))))?;
         }
     }
 }

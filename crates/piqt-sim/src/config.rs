@@ -23,6 +23,38 @@ pub enum Marked {
     Distractor,
 }
 
+/// How scenes are drawn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Look {
+    #[default]
+    Plain,
+    /// Domain randomisation: each episode has its own textures, lights, camera pose and sensor noise.
+    Random,
+    /// A stand-in for a real camera.
+    Shifted,
+}
+
+/// How far the random look varies each thing; 0 leaves it alone.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Randomised {
+    pub textures: f32,
+    pub lights: f32,
+    pub camera: f32,
+    pub noise: f32,
+}
+
+impl Default for Randomised {
+    fn default() -> Self {
+        Self { textures: 1.0, lights: 1.0, camera: 1.0, noise: 1.0 }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SimConfig {
@@ -41,6 +73,10 @@ pub struct SimConfig {
     pub wordings: Split,
     /// Scales the scripted explorer's noise; 0 removes it.
     pub explorer_noise: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub look: Look,
+    #[serde(skip_serializing_if = "is_default")]
+    pub random: Randomised,
 }
 
 impl Default for SimConfig {
@@ -53,6 +89,8 @@ impl Default for SimConfig {
             marked: Marked::Target,
             wordings: Split::Train,
             explorer_noise: 1.0,
+            look: Look::Plain,
+            random: Randomised::default(),
         }
     }
 }
@@ -67,6 +105,11 @@ impl SimConfig {
         in_range("env.latency", self.latency, 0.0..=0.35)?;
         in_range("env.max_steps", self.max_steps.unwrap_or(1), 1..=MAX_STEPS)?;
         in_range("env.explorer_noise", self.explorer_noise, 0.0..=10.0)?;
+        let Randomised { textures, lights, camera, noise } = self.random;
+        for (key, value) in [("textures", textures), ("lights", lights), ("camera", camera), ("noise", noise)]
+        {
+            in_range(&format!("env.random.{key}"), value, 0.0..=2.0)?;
+        }
         Ok(())
     }
 }
@@ -82,6 +125,7 @@ mod tests {
             ("max_steps = 0", "env.max_steps"),
             ("latency = 0.4", "env.latency"),
             ("explorer_noise = nan", "env.explorer_noise"),
+            ("random.camera = 3", "env.random.camera"),
         ] {
             let error = toml::from_str::<SimConfig>(text).unwrap().validate().unwrap_err();
             assert!(error.to_string().contains(key), "{error}");

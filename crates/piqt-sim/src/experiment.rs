@@ -29,6 +29,8 @@ pub struct Experiment {
     pub control: Control,
     /// The user's own files that it was read from, the main one first, with their contents.
     pub files: Vec<(PathBuf, Arc<[u8]>)>,
+    /// Every object, by name.
+    pub(crate) objects: Vec<(String, Arc<Object>)>,
     pub(crate) told: Told,
     pub(crate) robot: Robot,
     pub(crate) stage: Stage,
@@ -41,6 +43,8 @@ pub(crate) struct Brief {
     pub goal: Goal,
     /// The target, then any landmark.
     pub objects: Vec<Arc<Object>>,
+    /// The name of a place's zone.
+    pub zone: Option<String>,
     /// What may stand beside them. Tasks of one split share it.
     pub pool: Arc<[Arc<Object>]>,
     pub max_steps: usize,
@@ -57,6 +61,21 @@ impl Brief {
 }
 
 impl Experiment {
+    /// How many objects it defines.
+    pub fn kinds(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub(crate) fn kind(&self, object: &Arc<Object>) -> usize {
+        self.objects.iter().position(|(_, own)| Arc::ptr_eq(own, object)).expect("it is one of its objects")
+    }
+
+    /// The names of a task's target, and of any landmark or zone.
+    pub fn names(&self, task: usize) -> impl Iterator<Item = &str> {
+        let Brief { objects, zone, .. } = &self.briefs[task];
+        objects.iter().map(|object| self.objects[self.kind(object)].0.as_str()).chain(zone.as_deref())
+    }
+
     /// The sentences of a split that can tell a task, or none if markers do.
     pub fn sentences(&self, task: usize, split: Split) -> &[String] {
         if self.told == Told::Language { self.briefs[task].wordings(split) } else { &[] }

@@ -34,6 +34,16 @@ pub enum Role {
 
 pub const ROLES: usize = 5;
 
+/// The roles of a skill's markers, if each goes on a thing that a camera can find.
+pub fn marker_roles(skill: &str) -> Option<&'static [usize]> {
+    match skill {
+        "pick" => Some(&[Role::Pick as usize]),
+        "knock" => Some(&[Role::Knock as usize]),
+        "move" | "place" => Some(&[Role::Carry as usize, Role::Destination as usize]),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Goal {
     Pick,

@@ -12,6 +12,7 @@ mod goal;
 mod gripper;
 mod item;
 mod load;
+mod look;
 mod mesh;
 mod motion;
 mod object;
@@ -25,8 +26,9 @@ mod solid;
 mod support;
 mod view;
 
-pub use config::{Control, Marked, SimConfig};
+pub use config::{Control, Look, Marked, SimConfig};
 pub use experiment::Experiment;
+pub use goal::marker_roles;
 pub use load::{EXPERIMENTS, is_file};
 pub use motion::STEPS_A_SECOND;
 pub use sim::Sim;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use glam::{Vec2, Vec3};
 use piqt_core::{
-    Bounds, Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Spec, Step, Task,
+    Bounds, Context, Ending, Env, ImageShape, Marker, Observation, Role, Seed, Sight, Spec, Step, Task,
 };
 use rand::seq::IndexedRandom;
 
@@ -14,6 +14,7 @@ use crate::control::{self, ACTION_DIM, Action, STATE_DIM};
 use crate::experiment::{Brief, Experiment, Told};
 use crate::explorer::Explorer;
 use crate::goal::{self, ROLES, TARGET};
+use crate::look::Appearance;
 use crate::motion::{TICK_SECONDS, TICKS};
 use crate::robot::Robot;
 use crate::scene::Scene;
@@ -24,6 +25,7 @@ use crate::view::View;
 const SCENE_STREAM: u64 = 0;
 const EXPLORER_STREAM: u64 = 1;
 const WORDING_STREAM: u64 = 2;
+const LOOK_STREAM: u64 = 3;
 
 /// One copy of an experiment's world.
 pub struct Sim {
@@ -61,7 +63,8 @@ impl Sim {
         Ok(Self { config: config.clone(), experiment, spec, episode: None })
     }
 
-    fn markers(&self, brief: &Brief, scene: &Scene, view: &View) -> Result<Vec<Marker>> {
+    /// Each marker's role, and the box whose centre it is on.
+    fn marked(&self, brief: &Brief, scene: &Scene, view: &View) -> Result<Vec<(goal::Role, [Vec2; 2])>> {
         let items = &scene.physics.items;
         let marked = match self.config.marked {
             Marked::Target => &items[TARGET],
@@ -69,12 +72,35 @@ impl Sim {
                 .get(brief.objects.len())
                 .context("env.marked is `distractor`, but the scene has none")?,
         };
-        let marker = |role: goal::Role, Vec2 { x, y }| Marker { role: role as usize, x, y };
-        let target = marker(brief.goal.role(), view.locate(marked.parts().map(|part| part.solid)));
+        let target = (brief.goal.role(), view.bounds(marked.parts().map(|part| part.solid)));
         let destination =
-            brief.goal.destination(items).map(|solids| marker(goal::Role::Destination, view.locate(solids)));
+            brief.goal.destination(items).map(|solids| (goal::Role::Destination, view.bounds(solids)));
         Ok([target].into_iter().chain(destination).collect())
     }
+
+    /// The edges of the things that the markers stand for, as in a [`Sight`]. A detector is judged by them.
+    pub fn marked_edges(&self) -> Result<Vec<[f32; 4]>> {
+        let Episode { task, scene, view, .. } = self.episode.as_ref().context("no episode has begun")?;
+        let marked = self.marked(&self.experiment.briefs[*task], scene, view)?;
+        Ok(marked.into_iter().map(|(_, corners)| edges(corners)).collect())
+    }
+
+    /// The objects that show in the last frame, and the gripper. A detector learns from them.
+    pub fn sights(&self) -> Vec<Sight> {
+        let Some(Episode { scene: Scene { physics, .. }, view, .. }) = &self.episode else {
+            return Vec::new();
+        };
+        let objects = physics.items.iter().filter(|item| view.shows(&item.main_body())).map(|item| Sight {
+            kind: Some(self.experiment.kind(&item.object)),
+            edges: edges(view.bounds(item.parts().map(|part| part.solid))),
+        });
+        let gripper = edges(view.bounds(physics.gripper_parts().map(|part| part.solid)));
+        objects.chain([Sight { kind: None, edges: gripper }]).collect()
+    }
+}
+
+fn edges([low, high]: [Vec2; 2]) -> [f32; 4] {
+    [low.x, low.y, high.x, high.y]
 }
 
 impl Env for Sim {
@@ -93,11 +119,16 @@ impl Env for Sim {
         let stream = |part| Seed(seed).stream(Role::Simulation, part);
         let scene = stage.draw(&tasks[task], brief, robot, &mut stream(SCENE_STREAM))?;
         let layers = self.episode.take().map(|last| last.view.into_layers()).unwrap_or_default();
-        let view = View::new(self.config.image, &self.experiment, &scene, layers);
+        let look = Appearance::new(&self.config, robot.camera, &scene, &mut stream(LOOK_STREAM));
+        let view = View::new(self.config.image, &self.experiment, &scene, look, layers);
 
         let mut context = Context::default();
         if *told == Told::Image {
-            context.markers = self.markers(brief, &scene, &view)?;
+            let marker = |(role, [low, high]): (goal::Role, [Vec2; 2])| {
+                let Vec2 { x, y } = low.midpoint(high);
+                Marker { role: role as usize, x, y }
+            };
+            context.markers = self.marked(brief, &scene, &view)?.into_iter().map(marker).collect();
         } else {
             let sentence = brief.wordings(self.config.wordings).choose(&mut stream(WORDING_STREAM));
             context.sentence =

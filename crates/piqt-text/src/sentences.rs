@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, RwLock};
+use std::sync::{Arc, RwLock};
 
 use anyhow::{Result, ensure};
 use piqt_core::EMBEDDING_DIM;
 use piqt_core::outside::Embed;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use piqt_pretrained::Lazy;
+use safetensors::SafeTensors;
 
+use crate::command::{self, Reading, Tagger};
 use crate::encoder::Encoder;
+use crate::table;
 
 /// A tensor a sentence, named by it.
 const SHIPPED: &[u8] = include_bytes!("../../../assets/sentences.safetensors");
@@ -21,7 +23,8 @@ const MAX_BYTES: usize = 16 << 10;
 pub struct Sentences {
     known: RwLock<HashMap<String, Vec<f32>>>,
     folder: Option<PathBuf>,
-    encoder: OnceLock<Encoder>,
+    encoder: Lazy<Encoder>,
+    tagger: Lazy<Tagger>,
 }
 
 impl Sentences {
@@ -34,8 +37,19 @@ impl Sentences {
         Ok(Arc::new(Self {
             known: RwLock::new(known.collect()),
             folder: folder.map(Into::into),
-            encoder: OnceLock::new(),
+            encoder: Lazy::default(),
+            tagger: Lazy::default(),
         }))
+    }
+
+    fn encoder(&self) -> Result<Arc<Encoder>> {
+        self.encoder.get(|| Encoder::open(self.folder.as_deref()))
+    }
+
+    /// What a command asks of a policy that `can` do some skills, or as the inner error its refusal.
+    pub fn read(&self, command: &str, can: &dyn Fn(&str) -> bool) -> Result<Result<Reading>> {
+        ensure!(command.len() <= MAX_BYTES, "the command is over the limit of {MAX_BYTES} bytes");
+        Ok(command::read(&*self.encoder()?, &*self.tagger.get(Tagger::shipped)?, command, can))
     }
 
     /// Embeds those that are new, together, and returns every embedding.
@@ -49,11 +63,7 @@ impl Sentences {
                 sentences.iter().all(|sentence| sentence.len() <= MAX_BYTES),
                 "a sentence is over the limit of {MAX_BYTES} bytes"
             );
-            if self.encoder.get().is_none() {
-                self.encoder.set(Encoder::open(self.folder.as_deref())?).ok();
-            }
-            let made =
-                self.encoder.wait().embed(&Vec::from_iter(new.iter().map(|&index| sentences[index])))?;
+            let made = self.encoder()?.embed(&Vec::from_iter(new.iter().map(|&index| sentences[index])))?;
             let mut known = self.known.write().expect("no holder panics");
             for (index, embedding) in new.into_iter().zip(made) {
                 ensure!(embedding.len() == EMBEDDING_DIM, "the sentence encoder is not all-MiniLM-L6-v2");
@@ -73,12 +83,6 @@ impl Sentences {
 
     /// A safetensors file like the one that ships, with each sentence embedded anew.
     pub fn table(sentences: &[&str], encoder: &Encoder) -> Result<Vec<u8>> {
-        let embeddings = encoder.embed(sentences)?;
-        let views = sentences.iter().zip(&embeddings).map(|(sentence, values)| {
-            Ok((sentence, TensorView::new(Dtype::F32, vec![values.len()], bytemuck::cast_slice(values))?))
-        });
-        let metadata =
-            [("format", "piqt-sentences"), ("version", "1")].map(|(key, value)| (key.into(), value.into()));
-        Ok(safetensors::serialize(views.collect::<Result<HashMap<_, _>>>()?, Some(metadata.into()))?)
+        table::write("piqt-sentences", &sentences.iter().copied().zip(encoder.embed(sentences)?).collect())
     }
 }

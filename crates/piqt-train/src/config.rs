@@ -31,6 +31,21 @@ pub struct Config {
     pub data: DataConfig,
     pub collect: CollectConfig,
     pub run: RunConfig,
+    #[serde(default, skip_serializing_if = "Sim2realConfig::is_off")]
+    pub sim2real: Sim2realConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sim2realConfig {
+    /// The path of the generator that the world's frames pass through, or empty. Training only stores it.
+    pub generator: String,
+}
+
+impl Sim2realConfig {
+    pub fn is_off(&self) -> bool {
+        self.generator.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ mod optimizer;
 mod pilot;
 mod policy;
 mod rollout;
-mod tensor_file;
+pub mod tensor_file;
 mod trainer;
 mod updater;
 

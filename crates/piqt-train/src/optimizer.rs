@@ -8,7 +8,7 @@ use crate::config::{LearnerConfig, OptimizerKind, decay};
 pub struct Optimizer {
     config: LearnerConfig,
     /// Adam's two moments, or SGD's velocity. They start at zero.
-    pub(crate) moments: Vec<Tensor<1>>,
+    pub moments: Vec<Tensor<1>>,
 }
 
 impl Optimizer {

@@ -1,10 +1,11 @@
 //! A policy that someone else drives, in their own units: what the server and Python use.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::Result;
 use burn::tensor::Device;
-use piqt_core::outside::{Embed, Fields, Interface};
+use piqt_core::outside::{Embed, Fields, Ground, Grounded, Interface};
 use piqt_core::{Observation, Role, Seed, Stream};
 use rand::Rng;
 
@@ -12,6 +13,10 @@ use crate::policy::{Decision, Policy, Snapshot};
 
 pub struct Pilot {
     pub interface: Interface,
+    /// With it, a command can stand in for an episode's markers.
+    pub ground: Option<Arc<Ground>>,
+    /// What was made of this episode's command.
+    pub grounded: Option<Grounded>,
     policy: Policy,
     embed: Arc<Embed>,
     /// The episode's newest observations, as many as the network reads.
@@ -26,6 +31,8 @@ impl Pilot {
     pub fn new(snapshot: &Snapshot, device: &Device, embed: Arc<Embed>, seed: Seed) -> Result<Self> {
         Ok(Self {
             interface: snapshot.info.interface.clone(),
+            ground: None,
+            grounded: None,
             policy: Policy::new(snapshot, device)?,
             embed,
             seen: Vec::new(),
@@ -40,21 +47,29 @@ impl Pilot {
     pub fn reset(&mut self, seed: Option<Seed>) {
         self.steps = 0;
         self.seen.clear();
+        self.grounded = None;
         if let Some(seed) = seed {
             self.rng = seed.stream(Role::Acting, 0);
         }
     }
 
-    /// A new instruction starts an episode too.
+    /// A new instruction or command starts an episode too.
     pub fn act(&mut self, fields: &Fields) -> Result<Decision> {
-        if let Some(sentence) = self.interface.sentence(fields).filter(|&sentence| sentence != self.sentence)
-        {
+        let (sentence, ground) = (self.interface.sentence(fields), self.ground.clone());
+        let command = sentence.zip(ground).filter(|_| self.interface.lacks_markers(fields));
+        if let Some(sentence) = sentence.filter(|&sentence| sentence != self.sentence) {
             self.sentence = sentence.into();
-            self.reset(None);
+            if command.is_some() || self.interface.instruction.is_some() {
+                self.reset(None);
+            }
         }
         let observation = self.interface.observe(fields, self.steps)?;
         if self.steps == 0 {
-            self.policy.reset(&self.interface.context(fields, &*self.embed)?, &observation);
+            let mut fields = Cow::Borrowed(fields);
+            if let Some((command, ground)) = command {
+                self.grounded = Some(self.interface.ground(fields.to_mut(), command, &*ground)?);
+            }
+            self.policy.reset(&self.interface.context(&fields, &*self.embed)?, &observation);
         }
         self.seen.drain(..self.seen.len().saturating_sub(self.frames - 1));
         self.seen.push(observation);

@@ -12,7 +12,7 @@ use piqt_kernels::{Kernels, Noise, Search};
 use piqt_model::{Architecture, Frozen, ModelConfig, Moment, Pass, QNetwork, States, Tasks, matrix, weights};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, validate_cem};
+use crate::config::{Config, Sim2realConfig, validate_cem};
 use crate::tensor_file::{self, Format};
 use crate::to_host;
 
@@ -30,6 +30,8 @@ pub struct PolicyInfo {
     pub experiment: Option<String>,
     pub gym: Option<String>,
     pub env: serde_json::Value,
+    #[serde(default, skip_serializing_if = "Sim2realConfig::is_off")]
+    pub sim2real: Sim2realConfig,
     pub interface: Interface,
     pub model: ModelConfig,
     pub cem: Cem,
@@ -46,8 +48,8 @@ pub struct Snapshot {
 
 impl PolicyInfo {
     pub fn new(config: &Config, interface: &Interface, step: u64) -> Self {
-        let Config { experiment, gym, env, model, cem, .. } = config.clone();
-        Self { experiment, gym, env, interface: interface.clone(), model, cem, step }
+        let Config { experiment, gym, env, sim2real, model, cem, .. } = config.clone();
+        Self { experiment, gym, env, sim2real, interface: interface.clone(), model, cem, step }
     }
 
     pub fn architecture(&self) -> Result<Architecture> {

@@ -13,12 +13,12 @@ use serde::de::DeserializeOwned;
 use piqt_core::write_atomically;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Format {
+pub struct Format {
     pub name: &'static str,
     pub version: u32,
 }
 
-pub(crate) struct Tensors(BTreeMap<String, Vec<f32>>);
+pub struct Tensors(BTreeMap<String, Vec<f32>>);
 
 impl Tensors {
     pub fn take(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
@@ -40,12 +40,10 @@ fn checksum(info: &str, tensors: &BTreeMap<String, TensorView>) -> String {
     format!("{crc:08x}")
 }
 
-pub(crate) fn write(
-    path: &Path,
-    format: Format,
-    info: &impl Serialize,
-    tensors: Vec<(String, Vec<usize>, &[f32])>,
-) -> Result<()> {
+/// Each tensor's name, shape and values.
+type Named<'a> = Vec<(String, Vec<usize>, &'a [f32])>;
+
+pub fn encode(format: Format, info: &impl Serialize, tensors: Named) -> Result<Vec<u8>> {
     let view =
         |(name, shape, values)| Ok((name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values))?));
     let views = tensors.into_iter().map(view).collect::<Result<BTreeMap<_, _>>>()?;
@@ -56,15 +54,21 @@ pub(crate) fn write(
         ("crc32c", checksum(&info, &views)),
         ("info", info),
     ];
-    let bytes =
-        safetensors::serialize(views, Some(HashMap::from(metadata.map(|(key, value)| (key.into(), value)))))?;
+    Ok(safetensors::serialize(views, Some(HashMap::from(metadata.map(|(key, value)| (key.into(), value)))))?)
+}
+
+pub fn write(path: &Path, format: Format, info: &impl Serialize, tensors: Named) -> Result<()> {
+    let bytes = encode(format, info, tensors)?;
     write_atomically(path, |out| Ok(out.write_all(&bytes)?))
 }
 
-pub(crate) fn read<Info: DeserializeOwned>(path: &Path, format: Format) -> Result<(Info, Tensors)> {
-    let bytes = std::fs::read(path)?;
+pub fn read<Info: DeserializeOwned>(path: &Path, format: Format) -> Result<(Info, Tensors)> {
+    decode(&std::fs::read(path)?, format)
+}
+
+pub fn decode<Info: DeserializeOwned>(bytes: &[u8], format: Format) -> Result<(Info, Tensors)> {
     let (_, header) =
-        SafeTensors::read_metadata(&bytes).context("it is damaged, or not a safetensors file")?;
+        SafeTensors::read_metadata(bytes).context("it is damaged, or not a safetensors file")?;
     let field =
         |key| header.metadata().as_ref().and_then(|fields| fields.get(key)).map_or("", String::as_str);
     ensure!(field("format") == format.name, "it is not a {} file", format.name);
@@ -74,7 +78,7 @@ pub(crate) fn read<Info: DeserializeOwned>(path: &Path, format: Format) -> Resul
         "it has format version {version} and this piqt reads {}; upgrade piqt",
         format.version
     );
-    let views: BTreeMap<_, _> = SafeTensors::deserialize(&bytes)?.tensors().into_iter().collect();
+    let views: BTreeMap<_, _> = SafeTensors::deserialize(bytes)?.tensors().into_iter().collect();
     ensure!(field("crc32c") == checksum(field("info"), &views), "it is damaged: its checksum does not match");
     let tensors = views.into_iter().map(|(name, view)| (name, bytemuck::pod_collect_to_vec(view.data())));
     Ok((serde_json::from_str(field("info"))?, Tensors(tensors.collect())))

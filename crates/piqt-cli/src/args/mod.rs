@@ -1,11 +1,13 @@
 //! The command line.
 
+mod camera;
 mod cluster;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
+pub use self::camera::*;
 pub use self::cluster::*;
 
 /// Teach a robot from pixels with PI-QT-Opt.
@@ -43,6 +45,13 @@ pub enum Command {
     Serve(ServeArgs),
     /// Write a policy for another runtime
     Export(ExportArgs),
+    /// Find named objects in a photo
+    Locate(LocateArgs),
+    /// Show the skill and the objects that a command is read as
+    Read(ReadArgs),
+    /// Make simulated frames look like those of your camera
+    #[command(subcommand)]
+    Sim2real(Sim2realCommand),
     /// List an experiment's tasks
     Tasks(TasksArgs),
     /// Embed sentences with the frozen encoder
@@ -160,7 +169,10 @@ pub struct PlayerArgs {
     /// Held-out tasks, or where there are none, held-out wordings
     #[arg(long, default_value = "train")]
     pub split: SplitArg,
-    /// Override an env.* or cem.* setting, such as env.marked=distractor
+    /// How scenes are drawn. `shifted` stands in for a real camera, so its frames pass through no generator [default: as in training]
+    #[arg(long, value_parser = LOOKS)]
+    pub look: Option<String>,
+    /// Override an env.*, cem.* or sim2real.* setting, such as env.marked=distractor
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// Decides the scenes
@@ -176,6 +188,8 @@ pub struct PlayerArgs {
 pub struct EvalArgs {
     #[command(flatten)]
     pub player: PlayerArgs,
+    #[command(flatten)]
+    pub targets: TargetsArgs,
     #[arg(long, value_name = "N", default_value_t = 700, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub episodes: u32,
     /// Print the result as JSON
@@ -187,8 +201,10 @@ pub struct EvalArgs {
 pub struct WatchArgs {
     #[command(flatten)]
     pub player: PlayerArgs,
-    /// An instruction that `piqt tasks` lists or, for a policy that is told by language, any sentence [default: drawn from the split]
-    #[arg(long, value_name = "TEXT")]
+    #[command(flatten)]
+    pub targets: TargetsArgs,
+    /// An instruction that `piqt tasks` lists, or a command in your own words [default: drawn from the split]
+    #[arg(long, alias = "command", value_name = "TEXT")]
     pub task: Option<String>,
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=1000))]
     pub episodes: u32,
@@ -333,6 +349,8 @@ pub struct ServeArgs {
     pub device: DeviceArg,
     #[command(flatten)]
     pub encoder: EncoderArg,
+    #[command(flatten)]
+    pub detector: DetectorArg,
 }
 
 #[derive(Args)]

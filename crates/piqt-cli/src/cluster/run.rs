@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::*;
 use burn::tensor::Device;
 use piqt_bench::Workload;
 use piqt_cluster::{Layout, Manifest, Member, Pulse, Role, Version, differences};
 use piqt_core::EnvFactory;
+use piqt_sim2real::Generator;
 use piqt_text::Sentences;
 use piqt_train::{Config, PolicyInfo, Snapshot, Trainer};
 use serde_json::Value;
@@ -19,6 +21,8 @@ use crate::{config, device, world};
 
 /// Beside the settings: a hash of a user's own experiment's files.
 const FILES: &str = "experiment_files";
+/// Likewise: the generator's file in base 64, so that no worker needs a copy.
+const GENERATOR: &str = "generator_file";
 
 fn files(place: Option<&Place>) -> Value {
     let own =
@@ -30,6 +34,9 @@ pub fn manifest(trainer: &Trainer, place: Option<&Place>, shards: usize) -> Resu
     let Trainer { config, interface, .. } = trainer;
     let mut settings = serde_json::to_value(config)?;
     settings[FILES] = files(place);
+    if let Some(generator) = place.and_then(Place::world).and_then(|world| world.generator.as_ref()) {
+        settings[GENERATOR] = BASE64_STANDARD.encode(&generator.bytes).into();
+    }
     Ok(Manifest {
         settings,
         interface: interface.clone(),
@@ -44,7 +51,9 @@ pub fn manifest(trainer: &Trainer, place: Option<&Place>, shards: usize) -> Resu
 
 pub fn settings(manifest: &Manifest) -> Result<Config> {
     let mut settings = manifest.settings.clone();
-    settings.as_object_mut().and_then(|settings| settings.remove(FILES));
+    if let Some(settings) = settings.as_object_mut() {
+        settings.retain(|key, _| key != FILES && key != GENERATOR);
+    }
     let config: Config = serde_json::from_value(settings).context(
         "the run has settings that this piqt does not know; use one release of piqt for every role",
     )?;
@@ -96,7 +105,9 @@ impl Joined {
         let mut ours = Table::try_from(&config)?;
         // Paths differ from host to host.
         let is_path = |key: &str, value: &toml::Value| {
-            key == "dataset" || key == "experiment" && value.as_str().is_some_and(piqt_sim::is_file)
+            key == "dataset"
+                || key == "sim2real"
+                || key == "experiment" && value.as_str().is_some_and(piqt_sim::is_file)
         };
         config::merge(
             &mut ours,
@@ -135,7 +146,11 @@ impl Joined {
             "the run's `experiment` is {}; pass a copy of any such file as --experiment",
             manifest.settings["experiment"]
         );
-        let place = Place::open(experiment, config.gym.as_deref(), &config.env, sentences)?;
+        let generator = manifest.settings[GENERATOR].as_str().map(|text| {
+            Generator::from_bytes(&BASE64_STANDARD.decode(text)?).context("the run's generator is wrong")
+        });
+        let place =
+            Place::open(experiment, config.gym.as_deref(), &config.env, generator.transpose()?, sentences)?;
         ensure!(
             files(place.as_ref()) == manifest.settings[FILES],
             "the files of `experiment` differ from the run's; copy the experiment/ folder of its run folder"

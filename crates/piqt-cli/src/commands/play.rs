@@ -1,55 +1,99 @@
 //! `piqt eval` and `piqt watch`
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
-use piqt_core::{Split, TaskSampler};
+use piqt_core::{Split, TaskSampler, write_atomically};
 use piqt_train::evaluate;
 
-use crate::args::{EvalArgs, PlayerArgs, WatchArgs};
+use crate::args::{DetectorArg, EvalArgs, PlayerArgs, Targets, TargetsArgs, WatchArgs};
 use crate::clip;
+use crate::commander::Commander;
 use crate::measure::summary;
 use crate::place::Keep;
 use crate::player::Player;
+use crate::world::World;
 
-fn player(args: PlayerArgs, said: Option<&str>) -> Result<Player> {
+/// A phrase that is less like an object's name than this does not mean it.
+const LEAST_LIKENESS: f32 = 0.3;
+/// The simulator's plain shapes score far lower than the things in a photo do.
+const SIMULATED_THRESHOLD: f32 = 0.02;
+
+fn player(args: PlayerArgs, targets: TargetsArgs, said: Option<&str>) -> Result<(Player, Arc<Commander>)> {
     ensure!(
         args.run.is_some() || args.policy.is_some(),
         "name a RUN, or pass --policy scripted or --policy random"
     );
-    Player::new(args, said)
+    let mut player = Player::new(args, said)?;
+    let trained =
+        player.learned.as_ref().map_or(&player.experiment, |(snapshot, _)| &snapshot.info.experiment);
+    let DetectorArg { folder, threshold } = targets.detector;
+    let threshold = threshold.or(Some(SIMULATED_THRESHOLD));
+    let commander = Commander::new(player.place.sentences().clone(), trained.clone(), folder, threshold)?;
+    if targets.targets == Targets::Detector {
+        player.place.detect(commander.clone())?;
+    }
+    Ok((player, commander))
 }
 
-/// The task that `text` names or, if sentences tell the tasks, the one with the sentence most like it.
-fn task(player: &Player, text: &str) -> Result<usize> {
+/// The cosine between the embeddings of `text` and of each of `others`.
+fn likeness(world: &World, text: &str, others: &[&str]) -> Result<Vec<f32>> {
+    let (said, others) = (world.sentences.embed(&[text])?.remove(0), world.sentences.embed(others)?);
+    Ok(others.iter().map(|other| other.iter().zip(&said).map(|(a, b)| a * b).sum()).collect())
+}
+
+/// Each task, once for each of its sentences, with how like `text` that is.
+fn by_sentence(world: &World, text: &str) -> Result<Vec<(usize, f32)>> {
+    let each = (0..world.experiment.tasks.len()).flat_map(|task| {
+        world.experiment.sentences(task, Split::Train).iter().map(move |own| (task, own.as_str()))
+    });
+    let (tasks, sentences): (Vec<_>, Vec<_>) = each.unzip();
+    Ok(tasks.into_iter().zip(likeness(world, text, &sentences)?).collect())
+}
+
+/// Each task that the command could mean, with how like its phrases the objects' names are.
+fn by_reading(world: &World, commander: &Commander, command: &str) -> Result<Vec<(usize, f32)>> {
+    let (reading, experiment) = (commander.read(command)??, &world.experiment);
+    let tasks = (0..experiment.tasks.len()).filter(|&task| experiment.tasks[task].skill == reading.skill);
+    let names = Vec::from_iter(BTreeSet::from_iter(tasks.clone().flat_map(|task| experiment.names(task))));
+    let by_name = |phrase: &String| Ok(names.iter().zip(likeness(world, phrase, &names)?).collect());
+    let by_name: Vec<BTreeMap<_, _>> = reading.objects.iter().map(by_name).collect::<Result<_>>()?;
+    let score = |task| {
+        let mut each = experiment.names(task).zip(&by_name).map(|(name, all)| all[&name]);
+        Some((task, each.try_fold(0.0, |sum, one| (one >= LEAST_LIKENESS).then_some(sum + one))?))
+    };
+    let tasks = Vec::from_iter(tasks.filter_map(score));
+    ensure!(!tasks.is_empty(), "it reads as `{reading}`, and no task has such objects");
+    Ok(tasks)
+}
+
+/// The task that `text` names, or else the nearest. Then the policy hears `text` or, if markers tell it its
+/// task, gets them from the detector.
+fn task(player: &mut Player, commander: Arc<Commander>, text: &str) -> Result<usize> {
     let world = player
         .place
         .world()
         .context("--task chooses among the tasks of an --experiment; a --gym draws its own")?;
-    let experiment = &world.experiment;
+    let (experiment, name) = (world.experiment.clone(), player.experiment.as_deref().unwrap_or_default());
     if let Some(task) = experiment.tasks.iter().position(|task| task.instruction.to_lowercase() == text) {
         return Ok(task);
     }
-    let name = player.experiment.as_deref().unwrap_or_default();
-    ensure!(
-        world.is_told_by_language(),
-        "there is no task `{text}`; `piqt tasks --experiment {name}` lists them"
-    );
-    let each = (0..experiment.tasks.len()).flat_map(|task| {
-        experiment.sentences(task, Split::Train).iter().map(move |own| (task, own.as_str()))
-    });
-    let (tasks, sentences): (Vec<_>, Vec<_>) = each.unzip();
-    let (said, own) = (world.sentences.embed(&[text])?.remove(0), world.sentences.embed(&sentences)?);
-    let likeness = own.iter().map(|own| own.iter().zip(&said).map(|(a, b)| a * b).sum::<f32>());
-    let (task, _) = tasks
-        .into_iter()
-        .zip(likeness)
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .context("no task has a sentence")?;
+    let tasks = if world.is_told_by_language() {
+        by_sentence(world, text)?
+    } else {
+        let tasks = by_reading(world, &commander, text).with_context(|| {
+            format!("there is no task `{text}` among those that `piqt tasks --experiment {name}` lists")
+        })?;
+        player.place.detect(commander).map(|()| tasks)?
+    };
+    let (task, _) = tasks.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("no task has a sentence")?;
     eprintln!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
     Ok(task)
 }
 
 pub fn eval(args: EvalArgs) -> Result<()> {
-    let player = player(args.player, None)?;
+    let (player, _) = player(args.player, args.targets, None)?;
     let make_env = player.factory(Keep::Nothing)?;
     let evaluation =
         evaluate(&*make_env, player.behaviour(), player.split, args.episodes as usize, player.seed, &|| {
@@ -64,8 +108,11 @@ pub fn eval(args: EvalArgs) -> Result<()> {
     let reworded =
         world.is_some_and(|world| world.is_told_by_language() && world.config.wordings == Split::HeldOut);
     let on = format!("{} tasks{}", player.split, if reworded { " in held-out words" } else { "" });
-    let text = rows.collect::<String>() + &summary(&evaluation, &player.interface, &on);
+    let mut text = rows.collect::<String>() + &summary(&evaluation, &player.interface, &on);
     let mut value = serde_json::to_value(&evaluation)?;
+    if let Some(tally) = world.and_then(World::tally) {
+        (text, value["detector"]) = (format!("{text}\n{tally}"), serde_json::to_value(tally)?);
+    }
     value["step"] = player.learned.map_or(0, |(snapshot, _)| snapshot.info.step).into();
     crate::print(args.json, &value, text)
 }
@@ -75,23 +122,21 @@ pub fn watch(args: WatchArgs) -> Result<()> {
     ensure!(is_gif, "--out is {}, but its name must end in .gif", args.out.display());
     // The encoder ignores case and spacing too.
     let said = args.task.map(|text| text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" "));
-    let player = player(args.player, said.as_deref())?;
+    let (mut player, commander) = player(args.player, args.targets, said.as_deref())?;
     let tasks = match &said {
         None => TaskSampler::new(player.place.source(Keep::Nothing)?.tasks(), player.split)?,
-        Some(text) => TaskSampler::only(task(&player, text)?),
+        Some(text) => TaskSampler::only(task(&mut player, commander, text)?),
     };
-    let (place, interface) = (&player.place, &player.interface);
-    let successes = clip::record(
-        place,
-        interface,
-        player.behaviour(),
-        &tasks,
-        args.episodes.into(),
-        player.seed,
-        &args.out,
-    )?;
-    let successes = successes
-        .context("there is nothing to show: the environment has no image, and no render mode `rgb_array`")?;
+    let (place, episodes) = (&player.place, 0..args.episodes.into());
+    let (gif, successes) =
+        clip::gif(place, &player.interface, player.behaviour(), &tasks, episodes, player.seed)?.context(
+            "there is nothing to show: the environment has no image, and no render mode `rgb_array`",
+        )?;
+    if let Some(tally) = place.world().and_then(World::tally) {
+        ensure!(tally.found.episodes + tally.wrong.episodes > 0, "no episode could start: {tally}");
+        eprintln!("{tally}");
+    }
+    write_atomically(&args.out, |out| Ok(out.write_all(&gif)?))?;
     eprintln!("{}: {successes} of {} episodes succeeded", args.out.display(), args.episodes);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::{Seed, Split, TaskSampler, in_range};
+use piqt_core::{Seed, Split, TaskSampler, in_range, write_atomically};
 use piqt_report::Results;
 use piqt_text::Sentences;
 use piqt_train::{Behaviour, Config};
@@ -109,16 +109,13 @@ fn finish(Training { trainer, place, folder, log, .. }: &mut Training) -> Result
             (Behaviour::greedy(&snapshot, trainer.acting_device()), Seed(trainer.config.seed));
         let tasks = TaskSampler::new(subject.place.source(Keep::Nothing)?.tasks(), Split::Train)?;
         // A machine that cannot render has still trained a policy.
-        match clip::record(
-            subject.place,
-            &trainer.interface,
-            behaviour,
-            &tasks,
-            episodes.min(6) as u64,
-            seed,
-            &gif,
-        ) {
-            Ok(shown) => lines.extend(shown.map(|_| format!("clip:   {}", gif.display()))),
+        match clip::gif(subject.place, &trainer.interface, behaviour, &tasks, 0..episodes.min(6) as u64, seed)
+        {
+            Ok(Some((bytes, _))) => {
+                write_atomically(&gif, |out| Ok(out.write_all(&bytes)?))?;
+                lines.push(format!("clip:   {}", gif.display()));
+            }
+            Ok(None) => {}
             Err(error) => eprintln!("there is no clip: {error:#}"),
         }
         subject.exhibits(&measured.train)?.write(&piqt_report::Exhibits::path_in(path))?;

@@ -61,7 +61,7 @@ impl Plan {
         read().with_context(|| format!("cannot use the study {}", path.display()))
     }
 
-    /// Its place, and a hash of its settings, its own experiment's files and its measurements.
+    /// Its place, and a hash of its settings, its own experiment's files, its generator and its measurements.
     fn identify(&mut self, config: &Config, Schedule { steps, episodes, .. }: &Schedule) -> Result<String> {
         let (stem, mut config) = (run_folder::stem(config), config.clone());
         if let Some(name) = config.experiment.take() {
@@ -69,6 +69,9 @@ impl Plan {
                 self.experiments.insert(name.clone(), world::digest(&stem, &Experiment::load(&name)?));
             }
             config.experiment = Some(self.experiments[&name].clone());
+        }
+        if let Some(generator) = world::generator(&config.sim2real)? {
+            config.sim2real.generator = Sha1::from(&generator.bytes).digest().to_string();
         }
         let hash = Sha1::from(serde_json::to_vec(&(config, steps, episodes))?).digest().to_string();
         Ok(format!("{stem}-{}", &hash[..10]))

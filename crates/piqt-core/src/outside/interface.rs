@@ -50,6 +50,25 @@ pub struct Interface {
     pub tells_success: bool,
 }
 
+/// What was made of a command.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grounded {
+    /// Its skill and objects, such as `move soda near fruit`.
+    pub reading: String,
+    pub markers: Vec<Marker>,
+}
+
+impl Grounded {
+    /// A row of x, y and role for each marker.
+    pub fn rows(&self) -> Value {
+        let values = self.markers.iter().flat_map(|&Marker { role, x, y }| [x, y, role as f32]);
+        Value::Floats(vec![self.markers.len(), 3], values.collect())
+    }
+}
+
+/// Finds what a command asks for in a frame, given where the fingertips are in it, or says why it cannot.
+pub type Ground = dyn Fn(&str, &Picture, Option<[f32; 2]>) -> Result<Grounded> + Send + Sync;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Image,
@@ -201,9 +220,22 @@ impl Interface {
         Ok(context)
     }
 
-    /// The sentence in an observation, if the policy reads one.
+    /// Whether the policy reads markers, and the observation has none.
+    pub fn lacks_markers(&self, fields: &Fields) -> bool {
+        self.spec.markers > 0 && matches!(find(fields, MARKERS, Kind::Numbers), Ok(None))
+    }
+
+    /// Gives an observation the markers that `command` calls for in the first camera's frame, at its full size.
+    pub fn ground(&self, fields: &mut Fields, command: &str, ground: &Ground) -> Result<Grounded> {
+        let camera = self.cameras.first().context("a command needs a camera, and the policy has none")?;
+        let grounded = ground(command, &camera.picture(fields)?, self.gripper(fields)?)?;
+        fields.insert(MARKERS.into(), grounded.rows());
+        Ok(grounded)
+    }
+
+    /// The instruction or command in an observation.
     pub fn sentence<'a>(&self, fields: &'a Fields) -> Option<&'a str> {
-        find(fields, self.instruction.as_ref()?, Kind::Text).ok()??.text()
+        find(fields, self.instruction.as_deref().unwrap_or(INSTRUCTION), Kind::Text).ok()??.text()
     }
 
     /// `step` is how many actions the episode has had.
@@ -227,17 +259,21 @@ impl Interface {
             // A robot that senses nothing of itself still has a clock.
             state.push(Self::CLOCK * step as f32 / (step as f32 + Self::CLOCK));
         }
-        let gripper = self.spec.locates_gripper.then(|| {
-            let numbers = require(fields, GRIPPER, Kind::Numbers)?.exactly(GRIPPER, 2)?;
-            place(GRIPPER, [numbers[0], numbers[1]])
-        });
         let safe = self.safe(fields)?;
         Ok(Observation {
             image: Picture::stack(pictures.collect::<Result<_>>()?),
             state,
-            gripper: gripper.transpose()?,
+            gripper: self.gripper(fields)?,
             bounds: Bounds { low: self.scale_in(&safe.low)?, high: self.scale_in(&safe.high)? },
         })
+    }
+
+    fn gripper(&self, fields: &Fields) -> Result<Option<[f32; 2]>> {
+        let gripper = self.spec.locates_gripper.then(|| {
+            let numbers = require(fields, GRIPPER, Kind::Numbers)?.exactly(GRIPPER, 2)?;
+            place(GRIPPER, [numbers[0], numbers[1]])
+        });
+        gripper.transpose()
     }
 
     /// The clock's value rises towards this, and is half way there after this many steps.

@@ -16,7 +16,7 @@ mod tally;
 pub use adapted::{Adapted, Embed, Outcome, Source};
 pub use exposed::Exposed;
 pub use fields::{Fields, Value};
-pub use interface::{Camera, Interface, STATE_LIMIT, Vector};
+pub use interface::{Camera, Ground, Grounded, Interface, STATE_LIMIT, Vector};
 pub use picture::{Layout, Picture, fit, overlaps};
 pub use record::Record;
 pub use rewards::Rewards;

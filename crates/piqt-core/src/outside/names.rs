@@ -32,7 +32,7 @@ pub(super) fn is_reserved(key: &str) -> bool {
 const SYNONYMS: [&[&str]; 3] = [
     &[IMAGE, "pixels", "rgb", BARE],
     &[STATE, "agent_pos", BARE],
-    &[INSTRUCTION, "prompt", "task", "mission"],
+    &[INSTRUCTION, "prompt", "task", "mission", "command"],
 ];
 
 pub(super) fn are_alike(one: &str, other: &str) -> bool {

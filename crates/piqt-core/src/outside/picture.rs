@@ -8,8 +8,6 @@ use super::fields::Value;
 use crate::ImageShape;
 
 const MAX_CHANNELS: usize = 16;
-/// Keeps the sums of [`Picture::resized`] within 32 bits.
-const MAX_SIDE: usize = 4096;
 
 /// How an array holds an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +47,16 @@ pub struct Picture<'a> {
 }
 
 impl<'a> Picture<'a> {
+    /// Keeps the sums of [`Self::resized`] within 32 bits.
+    pub const MAX_SIDE: usize = 4096;
+
     /// Floats from `low` to `high` become 0 to 255.
     pub fn new(value: &'a Value, [low, high]: [f32; 2]) -> Result<Self> {
         let layout = Layout::of(value.shape())
             .with_context(|| format!("its shape {:?} is no image's", value.shape()))?;
         let (shape, Layout { frames, colours, .. }) = (layout.image(), layout);
-        ensure!(shape.height.max(shape.width) <= MAX_SIDE, "a side is over the limit of {MAX_SIDE} pixels");
+        let most = Self::MAX_SIDE;
+        ensure!(shape.height.max(shape.width) <= most, "a side is over the limit of {most} pixels");
         let bytes: Cow<[u8]> = match value {
             Value::Bytes(_, bytes) => bytes.into(),
             _ => value.numbers()?.iter().map(|x| ((x - low) * (255.0 / (high - low)) + 0.5) as u8).collect(),

@@ -13,9 +13,11 @@ mod norm;
 mod pool;
 mod product;
 mod soft_argmax;
+mod transformer;
 mod winograd;
 
 pub(crate) use batch::{backward, forward};
 pub(crate) use cem::search;
 pub(crate) use kernel::{Kernel, Kind, Source};
 pub use simd::{instruction_set, multiply_add_burst};
+pub(crate) use transformer::transform;

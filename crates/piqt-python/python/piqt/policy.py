@@ -36,15 +36,37 @@ class Policy:
         self._pilot, self.value = pilot, float("nan")
 
     @classmethod
-    def load(cls, run: str | PathLike[str], *, encoder: str | PathLike[str] | None = None) -> "Policy":
-        """From a run folder or a policy file. `encoder` is as `--encoder`."""
-        return cls(_piqt.Pilot(run, encoder))
+    def load(
+        cls,
+        run: str | PathLike[str],
+        *,
+        encoder: str | PathLike[str] | None = None,
+        detector: str | PathLike[str] | None = None,
+        threshold: float | None = None,
+    ) -> "Policy":
+        """From a run folder or a policy file. The other arguments are as the flags of `piqt serve`."""
+        return cls(_piqt.Pilot(run, encoder, detector, threshold))
+
+    @property
+    def reading(self) -> str | None:
+        """The skill and objects that this episode's command was read as, if it had one."""
+        grounded = self._pilot.grounded()
+        return grounded[0] if grounded else None
+
+    @property
+    def markers(self) -> NDArray[np.float32] | None:
+        """Where the detector found those objects: x, y and a role for each."""
+        grounded = self._pilot.grounded()
+        return grounded[1] if grounded else None
 
     def reset(self, seed: int | None = None) -> None:
         """The next observation starts an episode. With a seed, the actions that follow can be repeated."""
         self._pilot.reset(seed)
 
     def act(self, observation: Any) -> NDArray[np.float32]:
-        """Raises `ValueError`, naming the field, if the observation cannot be read."""
+        """An episode's first observation may hold a `command` in place of `markers`.
+
+        Raises `ValueError` if a field cannot be read, a command is unclear, or its objects are not found.
+        """
         action, self.value = self._pilot.act(leaves(observation))
         return action

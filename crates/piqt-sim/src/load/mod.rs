@@ -61,7 +61,8 @@ impl Experiment {
             let rng = &mut Seed(0).stream(Role::Simulation, 0);
             document.within(&["scene"], || stage.draw(task, brief, &robot, rng))?;
         }
-        Ok(Self { tasks, control, files: document.files.into_read(), told, robot, stage, briefs })
+        let objects = objects.0.into_iter().map(|(name, entry)| (name, entry.object)).collect();
+        Ok(Self { tasks, control, files: document.files.into_read(), objects, told, robot, stage, briefs })
     }
 }
 

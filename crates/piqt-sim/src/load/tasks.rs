@@ -134,6 +134,7 @@ impl<'a> List<'a> {
             self.briefs.push(Brief {
                 goal: goal.clone(),
                 objects,
+                zone: family.zone.clone(),
                 pool: Arc::new([]),
                 max_steps,
                 explorer_noise,

@@ -42,10 +42,9 @@ impl Camera {
         }
     }
 
-    /// The centre of the box around several solids' pictures.
-    pub fn centre_of(&self, solids: impl Iterator<Item = Solid>) -> Vec2 {
-        let [low, high] = union(solids.map(|solid| self.bounding_box(&solid)));
-        low.midpoint(high)
+    /// The box around several solids' pictures.
+    pub fn box_round(&self, solids: impl Iterator<Item = Solid>) -> [Vec2; 2] {
+        union(solids.map(|solid| self.bounding_box(&solid)))
     }
 }
 

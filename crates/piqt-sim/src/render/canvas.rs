@@ -3,12 +3,16 @@
 use glam::{Mat3, Vec2, Vec3};
 
 use super::ray::{self, Hit, select};
-use super::{Camera, triangles};
+use super::{Camera, Material, triangles};
 use crate::solid::{Colour, Part, Shape, Solid};
 
 /// Rows are drawn in whole SIMD vectors of this many samples.
 const LANES: usize = 4;
 
+/// A surface is in shadow if the lamp sees another this far in front of it.
+const SHADOW_GAP: f32 = 0.012;
+
+#[derive(Clone, Copy)]
 pub struct Light {
     /// A unit vector that points at the lamp.
     pub towards: Vec3,
@@ -53,8 +57,16 @@ impl Canvas {
         self.colour.clone_from(&other.colour);
     }
 
-    pub fn draw(&mut self, camera: &Camera, light: &Light, Part { solid, colour }: &Part) {
-        let albedo = Vec3::from(colour.map(f32::from));
+    pub fn draw(&mut self, camera: &Camera, light: &Light, part: &Part, material: &Material) {
+        let albedo = material.albedo(part.colour);
+        match material.grain {
+            None => self.paint(camera, light, &part.solid, |_| albedo),
+            Some(grain) => self.paint(camera, light, &part.solid, |point| albedo * grain.at(point)),
+        }
+    }
+
+    /// `albedo` gives the colour at a point of the solid's own frame.
+    fn paint(&mut self, camera: &Camera, light: &Light, solid: &Solid, albedo: impl Fn(Vec3) -> Vec3) {
         match &solid.shape {
             Shape::Box => self.cast(camera, light, solid, albedo, ray::cube),
             Shape::Ellipsoid => self.cast(camera, light, solid, albedo, ray::sphere),
@@ -64,6 +76,9 @@ impl Canvas {
                 triangles::cover(camera, size, solid, mesh, |column, row, depth, normal| {
                     let at = row * self.stride + column;
                     if depth < self.depth[at] {
+                        let ray =
+                            camera.rays * ((Vec2::new(column as f32, row as f32) + 0.5) / size).extend(1.0);
+                        let albedo = albedo(solid.pose.inverse_transform_point(camera.eye + ray * depth));
                         (self.depth[at], self.colour[at]) =
                             (depth, light.shade(albedo, normal.dot(light.towards)));
                     }
@@ -77,7 +92,7 @@ impl Canvas {
         camera: &Camera,
         light: &Light,
         solid: &Solid,
-        albedo: Vec3,
+        albedo: impl Fn(Vec3) -> Vec3,
         meet: impl Fn(Vec3, Vec3) -> Hit,
     ) {
         let size = Vec2::new(self.columns as f32, self.rows as f32);
@@ -101,12 +116,45 @@ impl Canvas {
             let span = row * self.stride + left..row * self.stride + right;
             let samples = self.depth[span.clone()].iter_mut().zip(&mut self.colour[span]);
             for (column, (depth, colour)) in samples.enumerate() {
-                let hit = meet(origin, first + across * column as i32 as f32);
+                let direction = first + across * column as i32 as f32;
+                let hit = meet(origin, direction);
+                let albedo = albedo((origin + direction * hit.distance) * solid.half);
                 let normal = hit.normal * shrink;
                 let lit = light.shade(albedo, normal.dot(lamp) / normal.length());
                 let nearest = (hit.distance < *depth) & (hit.distance > 0.0);
                 *depth = select(nearest, hit.distance, *depth);
                 *colour = select(nearest, lit, *colour);
+            }
+        }
+    }
+
+    /// How far a point is behind what `camera` drew at its place, or `None` if that is outside the picture.
+    pub fn behind(&self, camera: &Camera, point: Vec3) -> Option<f32> {
+        self.behind_projected(camera.projection * (point - camera.eye))
+    }
+
+    #[inline(always)]
+    fn behind_projected(&self, seen: Vec3) -> Option<f32> {
+        let size = Vec2::new(self.columns as f32, self.rows as f32);
+        let at = seen.truncate() / seen.z * size;
+        let inside = seen.z > 0.0 && at.cmpge(Vec2::ZERO).all() && at.cmplt(size).all();
+        inside.then(|| seen.z - self.depth[at.y as u32 as usize * self.stride + at.x as u32 as usize])
+    }
+
+    /// Takes `share` of the brightness from whatever is hidden in `lamp`, which is the scene as seen `from` the light.
+    pub fn darken(&mut self, camera: &Camera, lamp: &Self, from: &Camera, share: f32) {
+        let (origin, rays) = (from.projection * (camera.eye - from.eye), from.projection * camera.rays);
+        let (size, kept) = (Vec2::new(self.columns as f32, self.rows as f32), (256.0 * (1.0 - share)) as u32);
+        let lines = self.depth.chunks(self.stride).zip(self.colour.chunks_mut(self.stride));
+        for (row, (depths, colours)) in lines.enumerate() {
+            let (first, across) =
+                (rays * (Vec2::new(0.5, row as f32 + 0.5) / size).extend(1.0), rays.x_axis / size.x);
+            for (column, (&depth, colour)) in depths.iter().zip(colours).enumerate() {
+                let seen = origin + (first + across * column as i32 as f32) * depth;
+                if lamp.behind_projected(seen).is_some_and(|behind| behind > SHADOW_GAP) {
+                    let dimmed = |mask: u32| (((*colour & mask) * kept) >> 8) & mask;
+                    *colour = dimmed(0xff00ff) | dimmed(0x00ff00);
+                }
             }
         }
     }
@@ -136,7 +184,7 @@ impl Canvas {
 /// Rounds by adding 2²³, which leaves the integer in the low bits; a saturating `as` does not vectorise.
 #[inline(always)]
 fn byte(value: f32) -> u32 {
-    (select(value < 255.0, value, 255.0) + 8_388_608.0).to_bits() & 0xff
+    (select(value < 255.0, select(value > 0.0, value, 0.0), 255.0) + 8_388_608.0).to_bits() & 0xff
 }
 
 #[cfg(test)]
@@ -160,6 +208,7 @@ mod tests {
                 &camera,
                 &Light { towards: Vec3::Z, ambient: 1.0, direct: 0.0 },
                 &Part { solid: solid.clone(), colour: [*red, 0, 0] },
+                &Material::PLAIN,
             );
         }
         canvas.image().into_iter().step_by(3).collect()

@@ -3,8 +3,12 @@
 
 mod camera;
 mod canvas;
+mod material;
 mod ray;
+mod sensor;
 mod triangles;
 
 pub use camera::Camera;
 pub use canvas::{Canvas, Light};
+pub use material::{Grain, Material};
+pub use sensor::Sensor;

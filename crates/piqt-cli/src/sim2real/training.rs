@@ -1,0 +1,170 @@
+//! `piqt sim2real train`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use piqt_bench::Workload;
+use piqt_core::{Role, Seed, in_range, write_atomically};
+use piqt_sim2real::{Frame, Gan, Losses, displacements, validate};
+use piqt_text::Sentences;
+use serde_json::json;
+
+use super::frames::{self, Purpose};
+use super::settings::{FILE, Settings};
+use super::{GENERATOR, photos, sheet};
+use crate::args::GanArgs;
+use crate::interrupt::{self, interrupted};
+use crate::world::World;
+use crate::{config, device, run_folder};
+
+const STATE: &str = "state.safetensors";
+const SHEET: &str = "sheet.png";
+const MINUTES: f64 = 10.0;
+const SAVE_SECONDS: f64 = 60.0;
+/// How many frames the generator learns from, the detector does, and the displacement is measured on.
+const FRAMES: [usize; 3] = [3000, 8000, 200];
+
+struct Training {
+    gan: Gan,
+    folder: PathBuf,
+    world: World,
+    seed: Seed,
+    photos: Vec<Vec<u8>>,
+    /// Frames that no gradient step sees.
+    unseen: Vec<Frame>,
+}
+
+pub fn train(args: &GanArgs) -> Result<()> {
+    let minutes = in_range("--minutes", args.minutes.unwrap_or(MINUTES), 0.0..=1e7)?;
+    let settings = args.resume.as_deref().map_or_else(|| Settings::given(args), Settings::stored)?;
+    let held = args.resume.as_deref().map(run_folder::lock).transpose()?;
+    let sentences = Sentences::new(args.encoder.folder.as_deref())?;
+    let (world, seed) =
+        (World::new(&settings.experiment, settings.env.clone(), &sentences)?, Seed(settings.seed));
+    let workload = || Workload::new("laptop", config::from_settings(&[])?, &world.spec()?);
+    let (size, device) = (world.config.image, device::choose(args.device, workload)?.device);
+    validate(settings.gan, settings.detector, size)?;
+    let photos = photos::read(&settings.real, size)?;
+    let (unseen, kinds) =
+        (frames::gather(&world, seed, Purpose::Measuring, FRAMES[2])?, world.experiment.kinds());
+    let mut gan =
+        Gan::new((settings.gan, settings.detector), size, kinds, (&unseen, &photos), seed, &device)?;
+    let (folder, _lock) = match args.resume.clone().zip(held) {
+        Some((folder, lock)) => gan.restore(&folder.join(STATE)).map(|()| (folder, lock))?,
+        None => create(args.out.as_deref(), &settings, &mut gan)?,
+    };
+    interrupt::catch()?;
+    eprintln!("folder: {}", folder.display());
+    let started = Instant::now();
+    let mut training = Training { gan, folder, world, seed, photos, unseen };
+    let done = |step| {
+        args.steps.map_or(started.elapsed().as_secs_f64() / (60.0 * minutes), |all| step as f64 / all as f64)
+    };
+    training.learn(started, &done).with_context(|| {
+        format!("training stopped, and {} keeps its last good state", training.folder.display())
+    })?;
+    training.report(args.json)
+}
+
+fn create(out: Option<&Path>, settings: &Settings, gan: &mut Gan) -> Result<(PathBuf, std::fs::File)> {
+    let folder = out.map_or_else(|| run_folder::next_free("sim2real"), |out| Ok(out.into()))?;
+    ensure!(
+        run_folder::make_empty(&folder)?,
+        "{0} is not empty; choose another --out, or go on with `--resume {0}`",
+        folder.display()
+    );
+    let lock = run_folder::lock(&folder)?;
+    gan.save(&folder.join(STATE))?;
+    write_atomically(&folder.join(FILE), |out| Ok(out.write_all(toml::to_string(settings)?.as_bytes())?))?;
+    Ok((folder, lock))
+}
+
+impl Training {
+    /// `done` is the share of the budget that is spent by a step. It is NaN if there is no budget at all.
+    fn learn(&mut self, started: Instant, done: &dyn Fn(u64) -> f64) -> Result<()> {
+        let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}")?;
+        let bar = ProgressBar::new(1000).with_style(style).with_finish(ProgressFinish::AndClear);
+        let (before, mut saved) = (self.gan.counters.seconds, 0.0);
+        let (mut labelled, mut plain) = (Vec::new(), Vec::new());
+        while !interrupted() && done(self.gan.counters.step) < 1.0 {
+            let is_detector = self.gan.needs_detector();
+            let (frames, purpose, count) = match is_detector {
+                true => (&mut labelled, Purpose::Detector, FRAMES[1]),
+                false => (&mut plain, Purpose::Generator, FRAMES[0]),
+            };
+            if frames.is_empty() {
+                let most = if is_detector { self.gan.detector_frames() } else { count };
+                *frames = frames::gather(&self.world, self.seed, purpose, count.min(most))?;
+            }
+            bar.set_message(if is_detector {
+                let loss = self.gan.teach_detector(frames)?;
+                format!("the detector's step {}, loss {loss:.3}", self.gan.counters.detector_step)
+            } else {
+                let Losses { adversarial, cycle, consistency, critics } = self.gan.step(frames, &self.photos)?;
+                let step = self.gan.counters.step;
+                format!("step {step}, losses: adversarial {adversarial:.2}, cycle {cycle:.3}, consistency {consistency:.3}, critics {critics:.2}")
+            });
+            bar.set_position((1000.0 * done(self.gan.counters.step)) as u64);
+            let seconds = started.elapsed().as_secs_f64();
+            self.gan.counters.seconds = before + seconds;
+            if seconds - saved >= SAVE_SECONDS {
+                saved = self.save().map(|()| seconds)?;
+                bar.is_hidden().then(|| eprintln!("{}", bar.message()));
+            }
+        }
+        self.save()
+    }
+
+    fn translated(&self, count: usize) -> Result<Vec<Vec<u8>>> {
+        let (generator, rng) = (self.gan.generator()?, &mut self.seed.stream(Role::Grain, 0));
+        self.unseen.iter().take(count).map(|frame| generator.translate(&frame.image, rng)).collect()
+    }
+
+    /// There is no generator until it has taken a step, so that nobody trains through an untrained one.
+    fn save(&mut self) -> Result<()> {
+        self.gan.save(&self.folder.join(STATE))?;
+        if self.gan.counters.step == 0 {
+            return Ok(());
+        }
+        let generator = self.gan.generator()?;
+        write_atomically(&self.folder.join(GENERATOR), |out| Ok(out.write_all(&generator.bytes)?))?;
+        let photos =
+            Vec::from_iter(self.photos.iter().step_by(self.photos.len().div_ceil(sheet::COLUMNS)).cloned());
+        let rows = [
+            ("simulated", self.unseen.iter().take(sheet::COLUMNS).map(|frame| frame.image.clone()).collect()),
+            ("the same, translated", self.translated(sheet::COLUMNS)?),
+            ("photos", photos.clone()),
+            (
+                "the same, translated",
+                photos.iter().map(|photo| self.gan.as_simulated(photo)).collect::<Result<_>>()?,
+            ),
+        ];
+        sheet::write(rows, self.world.config.image, &self.folder.join(SHEET))
+    }
+
+    fn report(&self, json: bool) -> Result<()> {
+        let (counters, folder) = (self.gan.counters, self.folder.display());
+        if counters.step == 0 {
+            let text = format!(
+                "stopped before the generator's first step; go on with `piqt sim2real train --resume {folder}`"
+            );
+            return crate::print(json, &json!({"step": 0, "seconds": counters.seconds}), text);
+        }
+        let pairs = self.unseen.iter().zip(self.translated(usize::MAX)?);
+        let moved = Vec::from_iter(
+            pairs.flat_map(|(frame, after)| displacements(frame, &after, self.world.config.image)),
+        );
+        let mean = moved.iter().sum::<f32>() / moved.len() as f32;
+        let [generator, sheet] = [GENERATOR, SHEET].map(|name| self.folder.join(name).display().to_string());
+        let text = format!(
+            "step {}: objects move by {mean:.2} pixels on average\nsheet:     {sheet}\ngenerator: {generator}",
+            counters.step
+        );
+        let value = json!({
+            "step": counters.step, "seconds": counters.seconds, "displacement": mean, "generator": generator, "sheet": sheet,
+        });
+        crate::print(json, &value, text)
+    }
+}
