@@ -99,7 +99,7 @@ impl Gan {
         })
     }
 
-    /// Whether the detector has still to learn before the rest can.
+    /// Whether the detector is used, and has steps left to take.
     pub fn needs_detector(&self) -> bool {
         self.config.1.weight > 0.0 && self.counters.detector_step < self.config.1.steps
     }

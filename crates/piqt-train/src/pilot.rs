@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::tensor::Device;
 use piqt_core::outside::{Embed, Fields, Ground, Grounded, Interface};
 use piqt_core::{Observation, Role, Seed, Stream};
@@ -55,18 +55,20 @@ impl Pilot {
 
     /// A new instruction or command starts an episode too.
     pub fn act(&mut self, fields: &Fields) -> Result<Decision> {
-        let (sentence, ground) = (self.interface.sentence(fields), self.ground.clone());
-        let command = sentence.zip(ground).filter(|_| self.interface.lacks_markers(fields));
+        let sentence = self.interface.sentence(fields);
+        let ground = self.ground.clone().filter(|_| self.interface.lacks_markers(fields));
         if let Some(sentence) = sentence.filter(|&sentence| sentence != self.sentence) {
             self.sentence = sentence.into();
-            if command.is_some() || self.interface.instruction.is_some() {
+            if ground.is_some() || self.interface.instruction.is_some() {
                 self.reset(None);
             }
         }
         let observation = self.interface.observe(fields, self.steps)?;
         if self.steps == 0 {
             let mut fields = Cow::Borrowed(fields);
-            if let Some((command, ground)) = command {
+            if let Some(ground) = ground {
+                let command =
+                    sentence.context("an episode's first observation needs `markers` or a `command`")?;
                 self.grounded = Some(self.interface.ground(fields.to_mut(), command, &*ground)?);
             }
             self.policy.reset(&self.interface.context(&fields, &*self.embed)?, &observation);

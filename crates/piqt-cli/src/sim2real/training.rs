@@ -22,6 +22,8 @@ use crate::{config, device, run_folder};
 const STATE: &str = "state.safetensors";
 const SHEET: &str = "sheet.png";
 const MINUTES: f64 = 10.0;
+/// The most of `--minutes` that the detector takes, so that a short call still leaves a generator.
+const DETECTOR_SHARE: f64 = 0.3;
 const SAVE_SECONDS: f64 = 60.0;
 /// How many frames the generator learns from, the detector does, and the displacement is measured on.
 const FRAMES: [usize; 3] = [3000, 8000, 200];
@@ -89,7 +91,7 @@ impl Training {
         let (before, mut saved) = (self.gan.counters.seconds, 0.0);
         let (mut labelled, mut plain) = (Vec::new(), Vec::new());
         while !interrupted() && done(self.gan.counters.step) < 1.0 {
-            let is_detector = self.gan.needs_detector();
+            let is_detector = self.gan.needs_detector() && done(self.gan.counters.step) < DETECTOR_SHARE;
             let (frames, purpose, count) = match is_detector {
                 true => (&mut labelled, Purpose::Detector, FRAMES[1]),
                 false => (&mut plain, Purpose::Generator, FRAMES[0]),
