@@ -29,13 +29,14 @@ struct Film {
     context: Context,
 }
 
-pub fn enlarged(size: [usize; 2]) -> [usize; 2] {
-    size.map(|side| (side * SIDE / size[0].max(size[1])).max(16))
+/// `size`, scaled until its longer side is `longer`.
+pub fn enlarged(size: [usize; 2], longer: usize) -> [usize; 2] {
+    size.map(|side| (side * longer / size[0].max(size[1])).max(16))
 }
 
 /// Replays the episode's actions in front of a larger camera.
 fn replayed(world: &World, episode: &Episode, worker: &Worker, interface: &Interface) -> Result<Film> {
-    let config = SimConfig { image: enlarged(world.config.image), ..world.config.clone() };
+    let config = SimConfig { image: enlarged(world.config.image, SIDE), ..world.config.clone() };
     let mut camera = Sim::new(world.experiment.clone(), &config)?;
     let mut frames = vec![camera.reset(episode.task, worker.scene)?.1.image];
     for action in &episode.actions {
@@ -58,7 +59,7 @@ fn kept(episode: &Episode, worker: &mut Worker, interface: &Interface) -> Result
             (None, None) => return Ok(None),
         };
         if film.frames.is_empty() {
-            let [height, width] = enlarged([picture.shape.height, picture.shape.width]);
+            let [height, width] = enlarged([picture.shape.height, picture.shape.width], SIDE);
             film.shape = ImageShape { height, width, ..picture.shape };
         }
         film.frames.push(picture.resized([film.shape.height, film.shape.width]).bytes.into());

@@ -9,6 +9,7 @@ use piqt_core::{Context, Ending, Env, Marker, Observation, Spec, Step, Task};
 use piqt_sim::{Sim, SimConfig};
 use serde::Serialize;
 
+use crate::clip::enlarged;
 use crate::commander::Commander;
 use crate::world::World;
 
@@ -58,8 +59,7 @@ pub struct Detected {
 
 impl Detected {
     pub fn new(env: Sim, world: &World, chain: Arc<Chain>) -> Result<Self> {
-        let (side, [height, width]) = (chain.commander.detector()?.side().min(2048), world.config.image);
-        let image = [height, width].map(|own| (own * side / height.max(width)).max(16));
+        let image = enlarged(world.config.image, chain.commander.detector()?.side().min(2048));
         let large = Sim::new(world.experiment.clone(), &SimConfig { image, ..world.config.clone() })?;
         Ok(Self {
             env,

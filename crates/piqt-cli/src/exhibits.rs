@@ -9,7 +9,7 @@ use piqt_core::{Episode, ImageShape, Seed, Split, TaskSampler};
 use piqt_report::{Clip, Exhibits, Landscape, data_url};
 use piqt_train::{Behaviour, Kept, Policy, Trainer};
 
-use crate::canvas::Canvas;
+use crate::canvas::{Canvas, SIDE};
 use crate::clip;
 use crate::place::{Keep, Place};
 
@@ -21,7 +21,7 @@ const CLIPS: usize = 2;
 /// The policy's own pixels, enlarged without smoothing.
 fn frame(episode: &Episode, step: usize, small: ImageShape, task: &str) -> Result<String> {
     let ([height, width], image) =
-        (clip::enlarged([small.height, small.width]), &episode.observations[step].image);
+        (clip::enlarged([small.height, small.width], SIDE), &episode.observations[step].image);
     let pixel = |index: usize| {
         index / width * small.height / height * small.width + index % width * small.width / width
     };

@@ -8,14 +8,14 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use piqt_core::outside::Picture;
 use piqt_core::{ImageShape, read_at_most, write_atomically};
 
+pub const FORMATS: [ImageFormat; 2] = [ImageFormat::Jpeg, ImageFormat::Png];
 const MAX_MB: u64 = 256;
 const MAX_MEGAPIXELS: u64 = 128;
 
 pub fn read(path: &Path) -> Result<RgbImage> {
     let read = || {
         let bytes = read_at_most(path, MAX_MB)?;
-        let format = image::guess_format(&bytes).ok();
-        let format = format.filter(|format| matches!(format, ImageFormat::Jpeg | ImageFormat::Png));
+        let format = image::guess_format(&bytes).ok().filter(|format| FORMATS.contains(format));
         let format = format.context("it is neither a JPEG nor a PNG; save it as one")?;
         ensure!(format != ImageFormat::Jpeg || has_end(&bytes), "it is cut short");
         let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;

@@ -56,8 +56,7 @@ pub fn locate(args: &LocateArgs) -> Result<()> {
         let is_input =
             fs::canonicalize(out).is_ok_and(|out| fs::canonicalize(&args.image).is_ok_and(|own| own == out));
         ensure!(!is_input, "--out is the photo itself; choose another name");
-        let format = ImageFormat::from_path(out).ok();
-        let format = format.filter(|format| matches!(format, ImageFormat::Jpeg | ImageFormat::Png));
+        let format = ImageFormat::from_path(out).ok().filter(|format| photo::FORMATS.contains(format));
         format.with_context(|| format!("--out is {}, but its name must end in .png or .jpg", out.display()))
     });
     let (format, mut photo) = (format.transpose()?, photo::read(&args.image)?);
