@@ -12,7 +12,7 @@ use piqt_pretrained::Lazy;
 use piqt_sim::{Experiment, marker_roles};
 use piqt_text::{Reading, Sentences};
 
-/// It opens no model and no file until the first command.
+/// It opens nothing until the first command, but for a detector in a folder.
 pub struct Commander {
     sentences: Arc<Sentences>,
     /// Where the policy learned, which says what skills it has.

@@ -45,7 +45,6 @@ pub struct Counters {
     pub seconds: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Losses {
     pub adversarial: f32,
     pub cycle: f32,

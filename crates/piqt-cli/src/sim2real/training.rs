@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use piqt_bench::Workload;
 use piqt_core::{Role, Seed, in_range, write_atomically};
-use piqt_sim2real::{Frame, Gan, Losses, displacements, validate};
+use piqt_sim2real::{Frame, Gan, Generator, Losses, displacements, validate};
 use piqt_text::Sentences;
 use serde_json::json;
 
@@ -93,12 +93,11 @@ impl Training {
         while !interrupted() && done(self.gan.counters.step) < 1.0 {
             let is_detector = self.gan.needs_detector() && done(self.gan.counters.step) < DETECTOR_SHARE;
             let (frames, purpose, count) = match is_detector {
-                true => (&mut labelled, Purpose::Detector, FRAMES[1]),
+                true => (&mut labelled, Purpose::Detector, FRAMES[1].min(self.gan.detector_frames())),
                 false => (&mut plain, Purpose::Generator, FRAMES[0]),
             };
             if frames.is_empty() {
-                let most = if is_detector { self.gan.detector_frames() } else { count };
-                *frames = frames::gather(&self.world, self.seed, purpose, count.min(most))?;
+                *frames = frames::gather(&self.world, self.seed, purpose, count)?;
             }
             bar.set_message(if is_detector {
                 let loss = self.gan.teach_detector(frames)?;
@@ -119,8 +118,8 @@ impl Training {
         self.save()
     }
 
-    fn translated(&self, count: usize) -> Result<Vec<Vec<u8>>> {
-        let (generator, rng) = (self.gan.generator()?, &mut self.seed.stream(Role::Grain, 0));
+    fn translated(&self, generator: &Generator, count: usize) -> Result<Vec<Vec<u8>>> {
+        let rng = &mut self.seed.stream(Role::Grain, 0);
         self.unseen.iter().take(count).map(|frame| generator.translate(&frame.image, rng)).collect()
     }
 
@@ -136,7 +135,7 @@ impl Training {
             Vec::from_iter(self.photos.iter().step_by(self.photos.len().div_ceil(sheet::COLUMNS)).cloned());
         let rows = [
             ("simulated", self.unseen.iter().take(sheet::COLUMNS).map(|frame| frame.image.clone()).collect()),
-            ("the same, translated", self.translated(sheet::COLUMNS)?),
+            ("the same, translated", self.translated(&generator, sheet::COLUMNS)?),
             ("photos", photos.clone()),
             (
                 "the same, translated",
@@ -154,7 +153,7 @@ impl Training {
             );
             return crate::print(json, &json!({"step": 0, "seconds": counters.seconds}), text);
         }
-        let pairs = self.unseen.iter().zip(self.translated(usize::MAX)?);
+        let pairs = self.unseen.iter().zip(self.translated(&self.gan.generator()?, usize::MAX)?);
         let moved = Vec::from_iter(
             pairs.flat_map(|(frame, after)| displacements(frame, &after, self.world.config.image)),
         );
