@@ -1,4 +1,4 @@
-//! The SIMD layers against Burn's own ops and against finite differences, on random shapes.
+//! The tuned layers against Burn's own ops and against finite differences, on random shapes.
 
 use std::sync::Arc;
 
@@ -67,10 +67,13 @@ impl Case {
     }
 
     fn check(self, rng: &mut Stream) {
+        self.check_on(&Device::flex(), rng);
+    }
+
+    fn check_on(self, device: &Device, rng: &mut Stream) {
         let values = self.values(rng);
         let probe = self.probe(&values, rng);
-        let [tuned, plain] = [Kernels::Tuned, Kernels::Plain]
-            .map(|kernels| differentiate(&values, &probe, |values| self.forward(values, kernels)));
+        let [tuned, plain] = both(device, &values, &probe, |values, kernels| self.forward(values, kernels));
         for ((tuned, plain), part) in tuned.iter().zip(&plain).zip(["output", "input", "weight", "bias"]) {
             assert_close(tuned, plain, 3e-4, &format!("{part} of {self:?}"));
         }
@@ -84,6 +87,19 @@ fn differentiate(values: &Values, probe: &Tensor<4>, forward: impl Fn(Values) ->
     let gradients = (output.clone() * probe.clone()).sum().backward();
     let [x, weight, bias] = tracked.map(|value| value.grad(&gradients).map(host).unwrap_or_default());
     [host(output), x, weight, bias]
+}
+
+/// `differentiate` with the tuned kernels on `device`, and with Burn's own on the CPU.
+fn both(
+    device: &Device,
+    values: &Values,
+    probe: &Tensor<4>,
+    forward: impl Fn(Values, Kernels) -> Tensor<4>,
+) -> [[Vec<f32>; 4]; 2] {
+    [(Kernels::Tuned, device), (Kernels::Plain, &Device::flex())].map(|(kernels, device)| {
+        let values = values.clone().map(|value| value.to_device(device));
+        differentiate(&values, &probe.clone().to_device(device), |values| forward(values, kernels))
+    })
 }
 
 fn convolution(rng: &mut Stream) -> Op {
@@ -155,20 +171,37 @@ fn gradients_match_finite_differences() {
     }
 }
 
+fn check_moments(device: &Device, rng: &mut Stream) {
+    let case = Case::draw(rng, |_| Op::Affine);
+    let (values, probe) = (case.values(rng), random([1, 1, 1, 2 * case.input.channels], rng));
+    let [tuned, plain] = both(device, &values, &probe, |[x, ..], kernels| {
+        let (mean, variance) = moments(x.reshape(case.input.batch(case.batch)) + 3.0, kernels);
+        Tensor::cat(vec![mean, variance], 0).unsqueeze()
+    });
+    assert_close(&tuned[0], &plain[0], 1e-5, &format!("moments of {case:?}"));
+    assert_close(&tuned[1], &plain[1], 1e-4, &format!("gradient of {case:?}"));
+}
+
 #[test]
 fn batch_norm_moments_match_burn() {
     let rng = &mut stream(5);
-    for _ in 0..30 {
-        let case = Case::draw(rng, |_| Op::Affine);
-        let (values, probe) = (case.values(rng), random([1, 1, 1, 2 * case.input.channels], rng));
-        let [tuned, plain] = [Kernels::Tuned, Kernels::Plain].map(|kernels| {
-            differentiate(&values, &probe, |[x, ..]| {
-                let (mean, variance) = moments(x.reshape(case.input.batch(case.batch)) + 3.0, kernels);
-                Tensor::cat(vec![mean, variance], 0).unsqueeze()
-            })
-        });
-        assert_close(&tuned[0], &plain[0], 1e-5, &format!("moments of {case:?}"));
-        assert_close(&tuned[1], &plain[1], 1e-4, &format!("gradient of {case:?}"));
+    (0..30).for_each(|_| check_moments(&Device::flex(), rng));
+}
+
+#[test]
+fn layers_on_a_gpu_match_burn() {
+    let Some(gpu) = gpu() else { return };
+    let rng = &mut stream(10);
+    for _ in 0..5 {
+        for op in [convolution, pool, smooth_op, |_: &mut Stream| Op::SoftArgmax { peak: true }] {
+            Case::draw(rng, op).check_on(&gpu, rng);
+        }
+        check_moments(&gpu, rng);
+    }
+    // Products large enough for each of the larger tiles.
+    for (inputs, channels, batch) in [(56, 60, 85), (56, 60, 25), (28, 30, 45), (14, 15, 25)] {
+        let op = Op::Conv(Conv { channels, kernel: [3, 3], stride: 1, pad: 1 });
+        Case { op, relu: true, input: Map::new([19, 21, inputs]), batch }.check_on(&gpu, rng);
     }
 }
 

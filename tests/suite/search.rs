@@ -100,5 +100,5 @@ fn a_long_gpu_search_matches_the_reference() {
         assert!(check.ok, "{iterations} iterations: {check:?}");
         check.path
     };
-    assert_eq!(BTreeSet::from([1, 2, 5].map(check)), ["cubecl-tiled", "cubecl-workgroup"].into());
+    assert_eq!(BTreeSet::from([1, 3, 8].map(check)), ["cubecl-tiled", "cubecl-workgroup"].into());
 }

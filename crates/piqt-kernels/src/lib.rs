@@ -1,5 +1,5 @@
-//! The tuned paths, as Burn backend extensions: network layers and transformers with SIMD kernels on
-//! the CPU, and the whole cross-entropy method as one op on the CPU and on any GPU.
+//! The tuned paths, as Burn backend extensions: network layers, and the whole cross-entropy method
+//! as one op, on the CPU and on any GPU; and transformers on the CPU.
 
 mod cem;
 mod cpu;

@@ -3,7 +3,12 @@
 
 // Kernels index with arithmetic that the `cube` macro must see spelled out.
 #![allow(clippy::manual_div_ceil, clippy::manual_is_multiple_of, clippy::too_many_arguments)]
+// A checked launch puts a counter in every loop, which keeps a shader compiler from unrolling it.
+#![allow(unsafe_code)]
 
+mod columns;
+pub(crate) mod layer;
+mod norm;
 mod product;
 mod search;
 mod stage;
@@ -22,6 +27,8 @@ use crate::cem::program::{Inputs, Program, Search};
 use crate::noise::Noise;
 
 const THREADS: usize = 256;
+/// About how many workgroups it takes to occupy a large card.
+const BUSY: usize = 128;
 /// The most values in one scratch buffer, unless a single candidate needs more: 64 MB.
 const SCRATCH: usize = 1 << 24;
 
@@ -46,7 +53,7 @@ pub(crate) fn search(
             None => (features.clone(), first),
             Some(stage) => {
                 let shared = empty(&weights, [states, stage.output.values()]);
-                product::convolve(stage, &features, first, states, &weights, &shared);
+                product::convolve(stage, [&features, &weights, &weights], first, states, &shared);
                 (shared, 0)
             }
         };
@@ -82,7 +89,7 @@ struct Job<'a> {
     out: &'a CubeTensor,
 }
 
-fn empty(like: &CubeTensor, shape: impl Into<Shape>) -> CubeTensor {
+pub(crate) fn empty(like: &CubeTensor, shape: impl Into<Shape>) -> CubeTensor {
     empty_device_contiguous_dtype(like.client.clone(), like.device.clone(), shape.into(), DType::F32)
 }
 

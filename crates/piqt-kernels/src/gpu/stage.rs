@@ -2,12 +2,9 @@
 
 use cubecl::prelude::*;
 
-use super::THREADS;
+use super::{THREADS, norm};
 use crate::cem::program::{Merge, Stage};
 use crate::op::{Conv, Map, Op, SOFT_ARGMAX_SHARPNESS, SOFT_ARGMAX_SPAN};
-
-/// Threads that share a row of a layer norm. Each takes the statistics itself, which needs no barrier.
-const NORM_PARTS: usize = 16;
 
 /// How many of `maps` one item of a convolution covers, reusing each weight: as many as leave no thread idle.
 pub(super) fn rows(stage: Stage, maps: usize) -> usize {
@@ -19,7 +16,7 @@ pub(super) fn rows(stage: Stage, maps: usize) -> usize {
 pub(super) fn items(stage: Stage, maps: usize) -> usize {
     match stage.op {
         Op::Conv(_) => maps / rows(stage, maps) * stage.output.values(),
-        Op::LayerNorm { .. } => maps * stage.input.cells() * NORM_PARTS,
+        Op::LayerNorm { .. } => maps * stage.input.cells() * norm::lanes(stage),
         Op::SoftArgmax { .. } => maps * stage.input.channels,
         Op::Pool { .. } | Op::Affine => maps * stage.output.values(),
     }
@@ -29,7 +26,7 @@ pub(super) fn items(stage: Stage, maps: usize) -> usize {
 pub(super) fn turns(stage: Stage) -> usize {
     match stage.op {
         Op::Conv(conv) => conv.kernel[0] * conv.kernel[1] * (stage.input.channels + 2),
-        Op::LayerNorm { .. } => 2 * stage.input.channels + stage.input.channels.div_ceil(NORM_PARTS) + 4,
+        Op::LayerNorm { .. } => 3 * stage.input.channels.div_ceil(norm::lanes(stage)) + 4,
         Op::SoftArgmax { .. } => 2 * stage.input.cells() + 4,
         Op::Pool { size, .. } => (size + 1) * (size + 1),
         Op::Affine => 2,
@@ -41,12 +38,19 @@ pub(super) fn activate(value: f32, #[comptime] relu: bool) -> f32 {
     if relu { value.max(0.0) } else { value }
 }
 
-/// Does one of the stage's [`items`]. `rows` is for a convolution.
+/// The gradient `dy[at]`, through the ReLU if there is one.
+#[cube]
+pub(super) fn passed(y: &[f32], dy: &[f32], at: usize, #[comptime] relu: bool) -> f32 {
+    if relu { select(y[at] > 0.0, dy[at], 0.0_f32) } else { dy[at] }
+}
+
+/// Does one of the [`items`] of a stage that is not a layer norm. `rows` is for a convolution.
 #[cube]
 pub(super) fn run(
     x: &[f32],
     y: &mut [f32],
     weights: &[f32],
+    biases: &[f32],
     item: usize,
     #[comptime] stage: Stage,
     #[comptime] rows: usize,
@@ -54,15 +58,20 @@ pub(super) fn run(
     match comptime!(stage.op) {
         Op::Conv(conv) => convolve(x, y, weights, item, stage, conv, rows),
         Op::Pool { size, stride } => pool(x, y, item, stage, size, stride),
-        Op::Affine => y[item] = affine(x[item], weights, item % stage.input.channels, stage),
-        Op::LayerNorm { .. } => layer_norm(x, y, weights, item, stage),
         Op::SoftArgmax { peak } => soft_argmax(x, y, item, stage, peak),
+        _ => y[item] = affine(x[item], weights, biases, item % stage.input.channels, stage),
     }
 }
 
 #[cube]
-fn affine(value: f32, weights: &[f32], channel: usize, #[comptime] stage: Stage) -> f32 {
-    activate(value * weights[stage.weight + channel] + weights[stage.bias + channel], stage.relu)
+pub(super) fn affine(
+    value: f32,
+    weights: &[f32],
+    biases: &[f32],
+    channel: usize,
+    #[comptime] stage: Stage,
+) -> f32 {
+    activate(value * weights[stage.weight + channel] + biases[stage.bias + channel], stage.relu)
 }
 
 #[cube]
@@ -128,56 +137,49 @@ fn pool(
     y[item] = activate(peak, stage.relu);
 }
 
-#[cube]
-fn layer_norm(x: &[f32], y: &mut [f32], weights: &[f32], item: usize, #[comptime] stage: Stage) {
-    let epsilon = comptime!(if let Op::LayerNorm { epsilon } = stage.op { epsilon } else { 0.0 });
-    let (width, share) = comptime!((stage.input.channels, 1.0 / stage.input.channels as f32));
-    let start = item / NORM_PARTS * width;
-    let mut sum = f32::new(0.0_f32);
-    for c in 0..width {
-        sum += x[start + c];
-    }
-    let mean = sum * share;
-    let mut squares = f32::new(0.0_f32);
-    for c in 0..width {
-        let deviation = x[start + c] - mean;
-        squares += deviation * deviation;
-    }
-    let spread = (squares * share + epsilon).sqrt();
-    for c in range_stepped(item % NORM_PARTS, width, NORM_PARTS) {
-        y[start + c] = affine((x[start + c] - mean) / spread, weights, c, stage);
-    }
-}
-
 /// The twin of [`coordinate`](crate::op::coordinate).
 #[cube]
-fn coordinate(index: usize, #[comptime] size: usize) -> f32 {
+pub(super) fn coordinate(index: usize, #[comptime] size: usize) -> f32 {
     (index as f32 * 2.0 - comptime!((size - 1) as f32))
         * comptime!(SOFT_ARGMAX_SPAN / (size - 1).max(1) as f32)
 }
 
+/// One channel's softmax over a map, and the place that it expects.
+#[derive(CubeType)]
+pub(super) struct Softmax {
+    pub peak: f32,
+    pub total: f32,
+    pub row: f32,
+    pub column: f32,
+}
+
 #[cube]
-fn soft_argmax(x: &[f32], y: &mut [f32], item: usize, #[comptime] stage: Stage, #[comptime] with_peak: bool) {
-    let (input, cells, channels) = comptime!((stage.input, stage.input.cells(), stage.input.channels));
-    let start = item / channels * comptime!(input.values()) + item % channels;
+pub(super) fn softmax(x: &[f32], start: usize, #[comptime] input: Map) -> Softmax {
     let mut peak = x[start];
-    for cell in 0..cells {
-        peak = peak.max(x[start + cell * channels]);
+    for cell in 0..comptime!(input.cells()) {
+        peak = peak.max(x[start + cell * input.channels]);
     }
     let mut total = f32::new(0.0_f32);
     let mut row = f32::new(0.0_f32);
     let mut column = f32::new(0.0_f32);
-    for cell in 0..cells {
-        let weight = ((x[start + cell * channels] - peak) * SOFT_ARGMAX_SHARPNESS).exp();
+    for cell in 0..comptime!(input.cells()) {
+        let weight = ((x[start + cell * input.channels] - peak) * SOFT_ARGMAX_SHARPNESS).exp();
         total += weight;
         row += weight * coordinate(cell / input.width, input.height);
         column += weight * coordinate(cell % input.width, input.width);
     }
+    Softmax { peak, total, row: row / total, column: column / total }
+}
+
+#[cube]
+fn soft_argmax(x: &[f32], y: &mut [f32], item: usize, #[comptime] stage: Stage, #[comptime] with_peak: bool) {
+    let (input, channels) = comptime!((stage.input, stage.input.channels));
+    let softmax = softmax(x, item / channels * comptime!(input.values()) + item % channels, input);
     let out = item / channels * stage.output.channels + item % channels;
-    y[out] = activate(row / total, stage.relu);
-    y[out + channels] = activate(column / total, stage.relu);
+    y[out] = activate(softmax.row, stage.relu);
+    y[out + channels] = activate(softmax.column, stage.relu);
     if with_peak {
-        y[out + 2 * channels] = activate(peak, stage.relu);
+        y[out + 2 * channels] = activate(softmax.peak, stage.relu);
     }
 }
 

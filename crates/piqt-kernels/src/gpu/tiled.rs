@@ -4,9 +4,7 @@ use cubecl::prelude::*;
 
 use super::search::{self, Draws, Sizes};
 use super::stage::{self, Merging};
-use super::{Job, SCRATCH, arg, covering, empty, product, threads};
-use crate::cem::program::Stage;
-use crate::op::Op;
+use super::{Job, SCRATCH, arg, covering, empty, layer, threads};
 
 pub(super) fn run(job: &Job) {
     let Job { program, sizes, first, given, weights, out, .. } = *job;
@@ -38,22 +36,7 @@ pub(super) fn run(job: &Job) {
             // `None` stands for the merge.
             for step in program.action.iter().map(Some).chain([None]).chain(program.head.iter().map(Some)) {
                 match step {
-                    Some(stage @ Stage { op: Op::Conv(_), .. }) => {
-                        product::convolve(*stage, &x, 0, count, weights, &y)
-                    }
-                    Some(stage) => {
-                        let items = stage::items(*stage, count);
-                        layer::launch(
-                            client,
-                            covering(out, items),
-                            threads(),
-                            arg(&x),
-                            arg(&y),
-                            arg(weights),
-                            items,
-                            *stage,
-                        );
-                    }
+                    Some(stage) => layer::forward(*stage, [&x, weights, weights], count, &y),
                     None => {
                         let (items, samples) = (count * merging.map.values(), sizes.search.samples);
                         let (shared, offset) = (arg(job.shared), job.shared_first * samples + start);
@@ -114,13 +97,6 @@ fn draw(
         let draws = Draws { key_low, key_high, state: first + slot, iteration, slot };
         x[ABSOLUTE_POS] =
             search::input(given, gaussians, draws, candidate % samples, ABSOLUTE_POS % width, sizes);
-    }
-}
-
-#[cube(launch)]
-fn layer(x: &[f32], y: &mut [f32], weights: &[f32], items: usize, #[comptime] stage: Stage) {
-    if ABSOLUTE_POS < items {
-        stage::run(x, y, weights, ABSOLUTE_POS, stage, 1_usize);
     }
 }
 

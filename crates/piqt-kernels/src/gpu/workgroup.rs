@@ -6,8 +6,9 @@ use cubecl::prelude::*;
 
 use super::search::{self, Draws, Sizes};
 use super::stage::{self, Merging};
-use super::{Job, THREADS, arg, threads};
+use super::{Job, THREADS, arg, norm, threads};
 use crate::cem::program::{Program, Search, Stage};
+use crate::op::Op;
 
 /// Metal's limit on workgroup memory, in bytes.
 const MEMORY: usize = 32 << 10;
@@ -20,7 +21,7 @@ const TURNS: usize = 55_000;
 pub(super) fn chunk(program: &Program, search: Search, like: &CubeTensor) -> Option<usize> {
     let words = MEMORY.min(like.client.properties().hardware.max_shared_memory_size) / 4;
     // The 64 are for padding between the arrays.
-    let spare = words.checked_sub(search.samples + search.elites + 2 * program.action_dim + 64)?;
+    let spare = words.checked_sub(search.samples + search.elites + 2 * program.action_dim + THREADS + 64)?;
     let chunk = [64, 32, 16, 8, 4].into_iter().find(|chunk| 2 * chunk * program.widest() <= spare)?;
     let chunk = chunk.min(search.samples.next_power_of_two());
     let turns = |&stage: &Stage| stage::items(stage, chunk).div_ceil(THREADS) * stage::turns(stage);
@@ -51,27 +52,46 @@ pub(super) fn run(job: &Job, chunk: usize) {
     };
     let [shared, given, weights, out] = [job.shared, job.given, job.weights, job.out].map(arg);
     let (count, [low, high]) = (CubeCount::new_1d(job.states as u32), job.noise.key);
-    whole_search::launch(
-        &job.out.client,
-        count,
-        threads(),
-        shared,
-        given,
-        weights,
-        out,
-        job.first,
-        job.shared_first,
-        low,
-        high,
-        job.sizes,
-        layers,
-    );
+    // SAFETY: `chunk` has checked that the widest stage fits workgroup memory, and there is a workgroup a state.
+    unsafe {
+        whole_search::launch_unchecked(
+            &job.out.client,
+            count,
+            threads(),
+            shared,
+            given,
+            weights,
+            out,
+            job.first,
+            job.shared_first,
+            low,
+            high,
+            job.sizes,
+            layers,
+        )
+    }
 }
 
 #[cube]
-fn layer(x: &[f32], y: &mut [f32], weights: &[f32], #[comptime] stage: Stage, #[comptime] chunk: usize) {
-    for item in range_stepped(UNIT_POS as usize, comptime!(stage::items(stage, chunk)), THREADS) {
-        stage::run(x, y, weights, item, stage, comptime!(stage::rows(stage, chunk)));
+fn layer(
+    x: &[f32],
+    y: &mut [f32],
+    weights: &[f32],
+    scratch: &mut [f32],
+    #[comptime] stage: Stage,
+    #[comptime] chunk: usize,
+) {
+    let items = comptime!(stage::items(stage, chunk));
+    for turn in 0..comptime!(items.div_ceil(THREADS)) {
+        let item = turn * THREADS + UNIT_POS as usize;
+        if comptime!(matches!(stage.op, Op::LayerNorm { .. })) {
+            let rows = comptime!(chunk * stage.input.cells());
+            norm::normalize(x, y, weights, weights, scratch, item, rows, stage);
+        } else {
+            if item < items {
+                stage::run(x, y, weights, weights, item, stage, comptime!(stage::rows(stage, chunk)));
+            }
+        }
     }
     sync_cube();
 }
@@ -83,20 +103,21 @@ fn through(
     even: &mut [f32],
     odd: &mut [f32],
     weights: &[f32],
+    scratch: &mut [f32],
     #[comptime] stages: Vec<Stage>,
     #[comptime] chunk: usize,
 ) {
     #[unroll]
     for i in 0..comptime!(stages.len()) {
         if comptime!(i % 2 == 0) {
-            layer(&*even, odd, weights, comptime!(stages[i]), chunk);
+            layer(&*even, odd, weights, scratch, comptime!(stages[i]), chunk);
         } else {
-            layer(&*odd, even, weights, comptime!(stages[i]), chunk);
+            layer(&*odd, even, weights, scratch, comptime!(stages[i]), chunk);
         }
     }
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn whole_search(
     shared: &[f32],
     given: &[f32],
@@ -114,6 +135,7 @@ fn whole_search(
     let thread = UNIT_POS as usize;
     let mut merged = Shared::<[f32]>::new_slice(comptime!(chunk * layers.widest));
     let mut own = Shared::<[f32]>::new_slice(comptime!(chunk * layers.widest));
+    let mut scratch = Shared::<[f32]>::new_slice(THREADS);
     let mut logits = Shared::<[f32]>::new_slice(samples);
     let mut gaussians = Shared::<[f32]>::new_slice(comptime!(2 * sizes.action_dim));
     for iteration in 0..sizes.search.iterations {
@@ -131,9 +153,23 @@ fn whole_search(
             }
             sync_cube();
             if comptime!(layers.action.len() % 2 == 0) {
-                through(&mut own, &mut merged, weights, comptime!(layers.action.clone()), chunk);
+                through(
+                    &mut own,
+                    &mut merged,
+                    weights,
+                    &mut scratch,
+                    comptime!(layers.action.clone()),
+                    chunk,
+                );
             } else {
-                through(&mut merged, &mut own, weights, comptime!(layers.action.clone()), chunk);
+                through(
+                    &mut merged,
+                    &mut own,
+                    weights,
+                    &mut scratch,
+                    comptime!(layers.action.clone()),
+                    chunk,
+                );
             }
             for item in range_stepped(thread, comptime!(chunk * layers.merging.map.values()), THREADS) {
                 merged[item] = stage::merge(
@@ -146,7 +182,7 @@ fn whole_search(
                 );
             }
             sync_cube();
-            through(&mut merged, &mut own, weights, comptime!(layers.head.clone()), chunk);
+            through(&mut merged, &mut own, weights, &mut scratch, comptime!(layers.head.clone()), chunk);
             if thread < chunk && start + thread < samples {
                 logits[start + thread] =
                     if comptime!(layers.head.len() % 2 == 0) { merged[thread] } else { own[thread] };

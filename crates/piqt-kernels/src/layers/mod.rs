@@ -1,5 +1,6 @@
 //! Network layers on channels-last tensors, differentiable under Burn's autodiff.
 
+mod call;
 mod extension;
 pub(crate) mod host;
 mod input;
@@ -9,7 +10,8 @@ mod plain;
 use burn::backend::Dispatch;
 use burn::tensor::Tensor;
 
-use self::extension::{Call, SimdLayers};
+use self::call::Call;
+use self::extension::TunedLayers;
 pub use self::input::Input;
 pub use self::pixels::Pixels;
 use crate::cpu::Kind;
@@ -23,12 +25,6 @@ pub enum Kernels {
     Tuned,
     /// Burn's own tensor ops: the reference that the tuned ones are checked and timed against.
     Plain,
-}
-
-impl Kernels {
-    fn simd_for<const D: usize>(self, tensor: &Tensor<D>) -> bool {
-        self == Self::Tuned && is_cpu(&tensor.device())
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +48,7 @@ impl Layer {
     /// # Shapes
     /// - `x`, output: `[batch, height, width, channels]`
     pub fn forward(&self, x: Tensor<4>, kernels: Kernels) -> Tensor<4> {
-        if !kernels.simd_for(&x) {
+        if kernels == Kernels::Plain {
             return plain::forward(self, x);
         }
         let (x, call) = (x.into_dispatch(), Call { kind: Kind::Op(self.op), relu: self.relu, pixels: None });
@@ -93,12 +89,19 @@ pub fn moments(x: Tensor<4>, kernels: Kernels) -> (Tensor<1>, Tensor<1>) {
         let variance = (rows - mean.clone()).square().mean_dim(0);
         (mean.reshape([map.channels]), variance.reshape([map.channels]))
     };
-    if !kernels.simd_for(&x) || map.cells() == 1 {
-        return of_rows(x.reshape([batch * map.cells(), map.channels]));
+    let (rows, on_cpu) = (batch * map.cells(), is_cpu(&x.device()));
+    if kernels == Kernels::Plain || (on_cpu && map.cells() == 1) {
+        return of_rows(x.reshape([rows, map.channels]));
     }
-    let call = Call { kind: Kind::Moments, relu: false, pixels: None };
-    let each = Tensor::<4>::from_dispatch(Dispatch::without_parameters(x.into_dispatch(), call));
-    let each = each.reshape([batch, 2 * map.channels]);
+    let of_maps = |x: Tensor<4>| {
+        let call = Call { kind: Kind::Moments, relu: false, pixels: None };
+        Tensor::<4>::from_dispatch(Dispatch::without_parameters(x.into_dispatch(), call))
+    };
+    if !on_cpu {
+        let both = of_maps(x.reshape([1, 1, rows, map.channels])).reshape([2 * map.channels]);
+        return (both.clone().narrow(0, 0, map.channels), both.narrow(0, map.channels, map.channels));
+    }
+    let each = of_maps(x).reshape([batch, 2 * map.channels]);
     // The total variance is that between the maps plus that within them.
     let (mean, between) = of_rows(each.clone().narrow(1, 0, map.channels));
     (mean, between + each.narrow(1, map.channels, map.channels).mean_dim(0).reshape([map.channels]))

@@ -1,4 +1,4 @@
-//! Each layer in Burn's own tensor ops: what a GPU runs, and the reference for the SIMD kernels.
+//! Each layer in Burn's own tensor ops: the reference for the tuned kernels.
 
 use burn::tensor::activation::{relu, softmax};
 use burn::tensor::module::{conv2d, max_pool2d};
