@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::workload::{Workload, stream};
 
+/// One comparison of `piqt doctor`.
 #[derive(Debug, Serialize)]
 pub struct Check {
     pub name: String,

@@ -109,6 +109,7 @@ fn spell<Work: FnMut(&mut Member, usize) -> Result<Option<usize>>>(
     })
 }
 
+/// Times one shard through the workers' own code, beside `redis-benchmark`.
 pub fn bench_cluster(
     Workload { config, architecture, .. }: &Workload,
     make_env: Arc<EnvFactory>,

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::timing::peak_gflops;
 
+/// What `bench cem` and `bench train` print. docs/benchmarks.md describes its keys.
 #[derive(Serialize)]
 pub struct Report {
     pub device: String,
@@ -21,6 +22,7 @@ pub struct Report {
     pub cases: Vec<Case>,
 }
 
+/// One timed piece of work, with all that the peer needs to repeat it.
 #[derive(Serialize)]
 pub struct Case {
     pub name: String,

@@ -8,12 +8,14 @@ use serde::Serialize;
 
 use crate::workload::stream;
 
+/// One world's speed.
 #[derive(Serialize)]
 pub struct SimCase {
     pub name: String,
     pub steps_per_cpu_second: f64,
 }
 
+/// Times the explorer's control steps, frames and resets included.
 pub fn bench_sim(name: &str, make_env: &EnvFactory) -> Result<SimCase> {
     let tasks = TaskSampler::new(make_env()?.tasks(), Split::Train)?;
     let (mut worker, mut rng) = (Worker::new(make_env, Behaviour::Scripted)?, stream());

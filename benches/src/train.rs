@@ -12,10 +12,11 @@ use crate::workload::Workload;
 pub fn step_ms(workload: &Workload, device: &Device, steps: u64, seconds: f64) -> Result<f64> {
     let (mut learning, batch) =
         (Learning::new(&workload.architecture, &workload.config, device), workload.batch());
-    Ok(median_ms(device, seconds, || drop(learning.run(steps, &|_| batch.clone(), &|| false)))?
+    Ok(median_ms(device, seconds, || drop(learning.run(steps, false, &|_| batch.clone(), &|| false)))?
         / steps as f64)
 }
 
+/// Each workload's learner step.
 pub fn bench_train(workloads: &[Workload], device: &Device, device_name: &str) -> Result<Report> {
     let mut cases = Vec::new();
     for workload @ Workload { name, config, architecture } in workloads {

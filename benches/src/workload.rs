@@ -10,6 +10,7 @@ use piqt_replay::Replay;
 use piqt_train::{Batch, Config, fused, to_host};
 use rand::{Rng, RngExt};
 
+/// A network with its settings, to time or check on random data.
 pub struct Workload {
     /// A preset's name, or `other/…`.
     pub name: String,
@@ -40,6 +41,7 @@ fn bounds(action_dim: usize, rng: &mut Stream) -> Bounds {
 }
 
 impl Workload {
+    /// Fails if the network does not fit `spec`.
     pub fn new(name: &str, config: Config, spec: &Spec) -> Result<Self> {
         config.validate()?;
         Ok(Self { name: name.into(), architecture: Architecture::new(&config.model, spec)?, config })

@@ -226,7 +226,8 @@ fn a_collector_gets_the_generator_from_the_servers() {
         "cluster up --collectors 1 {DEBUG} {settings} --experiment saycan-pick --steps 20 --out run"
     ));
     let files = fs::read_dir(desk.path("run/checkpoint")).unwrap().flatten();
-    let episodes = files.filter_map(|file| piqt_replay::read_episodes(File::open(file.path()).ok()?).ok());
+    let episodes =
+        files.filter_map(|file| piqt_replay::read_episodes(File::open(file.path()).ok()?, 64).ok());
     let frames = Vec::from_iter(episodes.flatten().flat_map(|episode| episode.observations));
     // The photos' counter is wooden, and far less blue than the simulator's.
     let blue =

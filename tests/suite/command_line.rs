@@ -65,6 +65,7 @@ print(json.dumps([[event.step, event.value] for event in EventAccumulator(sys.ar
 #[test]
 fn resuming_gives_the_policy_of_an_unbroken_run() {
     let desk = Desk::trained();
+    desk.ok("train --resume run --steps 27 --device cpu");
     desk.ok("train --resume run --steps 40 --device cpu");
     desk.ok("train --preset debug --steps 40 --device cpu --out whole");
     let [resumed, whole] = ["run", "whole"]

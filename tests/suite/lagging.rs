@@ -81,7 +81,7 @@ fn a_split_batch_takes_one_step_on_the_mean_of_its_gradients() {
             "target.discount=0",
         ]);
         let batch = workload.batch();
-        learning.run(1, &|_| batch.clone(), &|| false);
+        learning.run(1, false, &|_| batch.clone(), &|| false);
         assert_eq!(learning.learner.step, 1);
         host(weights::flatten(&learning.learner.agent))
     };

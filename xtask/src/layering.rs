@@ -21,7 +21,8 @@ fn crates_depend_only_on_those_below_them() {
     let all = dependencies();
     for (member, allowed) in [
         ("piqt-core", &[][..]),
-        ("piqt-sim", &["piqt-core"]),
+        ("piqt-assets", &[]),
+        ("piqt-sim", &["piqt-core", "piqt-assets"]),
         ("piqt-replay", &["piqt-core"]),
         ("piqt-cluster", &["piqt-core", "piqt-replay"]),
         ("piqt-gym", &["piqt-core"]),
@@ -30,7 +31,7 @@ fn crates_depend_only_on_those_below_them() {
         ("piqt-report", &["piqt-core"]),
         ("piqt-onnx", &["piqt-core", "piqt-kernels", "piqt-model", "piqt-algo"]),
         ("piqt-pretrained", &["piqt-core", "piqt-kernels"]),
-        ("piqt-text", &["piqt-core", "piqt-kernels", "piqt-pretrained"]),
+        ("piqt-text", &["piqt-core", "piqt-assets", "piqt-kernels", "piqt-pretrained"]),
         ("piqt-detect", &["piqt-core", "piqt-kernels", "piqt-pretrained"]),
         ("piqt-sim2real", &["piqt-core", "piqt-kernels", "piqt-model", "piqt-train"]),
         ("piqt-kernels", &[]),

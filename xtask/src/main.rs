@@ -13,12 +13,10 @@ use crate::process::{Result, build_piqt, hand_over};
 const USAGE: &str = "\
 usage: cargo xtask COMMAND [ARGS]
 
-  train, eval, watch, tasks, embed, doctor,
-  study, report, probe,
-  dataset, serve, export                     build piqt, then run that command
-  bench-cem, bench-train, bench-sim          build piqt, then run that benchmark
-  gpu-check                                  doctor, benchmarks and a short training on the GPU
-  ci                                         formatting, lints and every test";
+  train, eval, watch, or any other of piqt's  build piqt, then run that command
+  bench-cem, bench-train, bench-sim           build piqt, then run that benchmark
+  gpu-check                                   doctor, benchmarks and a short training on the GPU
+  ci                                          formatting, lints and every test";
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
@@ -26,7 +24,8 @@ fn main() -> ExitCode {
     let forward = |words: &[&str]| hand_over(build_piqt(&args)?, words, &args[1..]);
     let outcome: Result<()> = match command {
         "train" | "eval" | "watch" | "tasks" | "embed" | "doctor" | "dataset" | "serve" | "export"
-        | "study" | "report" | "probe" => forward(&[command]),
+        | "study" | "report" | "probe" | "cluster" | "locate" | "read" | "sim2real" | "settings"
+        | "completions" | "bench" => forward(&[command]),
         "bench-cem" | "bench-train" | "bench-sim" => forward(&command.split('-').collect::<Vec<_>>()),
         "gpu-check" => gpu_check::run(&args[1..]),
         "ci" if args.len() == 1 => ci::run(),

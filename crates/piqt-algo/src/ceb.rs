@@ -6,6 +6,7 @@ use burn::tensor::activation::log_softmax;
 
 use crate::vmf::{log_normalizer, normalize, reflect_onto};
 
+/// The loss's constants.
 #[derive(Clone, Copy, Debug)]
 pub struct Ceb {
     kappa_e: f64,
@@ -28,6 +29,7 @@ pub struct CebTerms {
 }
 
 impl Ceb {
+    /// For encoders on the sphere in `dim` dimensions.
     pub fn new(dim: usize, kappa_e: f64, kappa_b: f64, beta: f64) -> Self {
         let constant = log_normalizer(dim, kappa_e) + kappa_e - log_normalizer(dim, kappa_b);
         Self { kappa_e, kappa_b, beta, constant }

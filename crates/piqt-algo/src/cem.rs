@@ -1,18 +1,23 @@
 //! The cross-entropy method in plain tensors: the definition that the fused op is checked against.
 
 use burn::tensor::Tensor;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The least variance that a refit leaves, so that the search never collapses to a point.
 pub const VARIANCE_FLOOR: f32 = 1e-4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The sizes of a search.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cem {
+    /// Candidates in each iteration, up to 1,024.
     pub samples: usize,
+    /// How many of the best the Gaussian is refitted to.
     pub elites: usize,
+    /// Up to 16.
     pub iterations: usize,
-    /// The spread of the first iteration, whose mean is zero.
+    /// The first iteration's spread round zero. Actions run from -1 to 1.
     pub initial_std: f64,
 }
 

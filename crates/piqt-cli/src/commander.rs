@@ -45,6 +45,7 @@ impl Commander {
         Ok(Arc::new(commander))
     }
 
+    /// Loaded on first use.
     pub fn detector(&self) -> Result<Arc<Detector>> {
         self.detector.get(|| Detector::open(self.folder.as_deref()))
     }
@@ -79,6 +80,7 @@ impl Commander {
         Ok(found.into_iter().zip(&reading.objects).zip(roles).map(marker).collect())
     }
 
+    /// What turns a command and a frame into markers.
     pub fn ground(self: Arc<Self>) -> Arc<Ground> {
         Arc::new(move |command, picture, gripper| {
             let reading = self.read(command)??;

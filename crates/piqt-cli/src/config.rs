@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use piqt_core::read_at_most;
+use piqt_assets::{PRESETS, RECIPES};
+use piqt_core::read_text;
 use piqt_data::Dataset;
 use piqt_gym::GymConfig;
 use piqt_sim::{EXPERIMENTS, SimConfig};
@@ -14,19 +15,11 @@ use toml::{Table, Value};
 use crate::args::PlaceArgs;
 use crate::world;
 
-const PRESETS: [(&str, &str); 3] = [
-    ("laptop", include_str!("../../../assets/presets/laptop.toml")),
-    ("paper", include_str!("../../../assets/presets/paper.toml")),
-    ("debug", include_str!("../../../assets/presets/debug.toml")),
-];
-const RECIPES: &str = include_str!("../../../assets/presets/recipes.toml");
 const MAX_FILE_MB: u64 = 1;
 
+/// A TOML file of settings, not yet checked.
 pub fn read_table(path: &Path) -> Result<Table> {
-    let read = || {
-        let bytes = read_at_most(path, MAX_FILE_MB)?;
-        anyhow::Ok(str::from_utf8(&bytes).context("it is not UTF-8 text; save it as that")?.parse()?)
-    };
+    let read = || anyhow::Ok(read_text(path, MAX_FILE_MB)?.parse()?);
     read().with_context(|| format!("cannot read the configuration {}", path.display()))
 }
 
@@ -35,11 +28,10 @@ pub fn anchored(mut table: Table, path: &Path) -> Table {
     if let Some(Value::String(name)) = table.get_mut("experiment") {
         *name = world::named_in(path, name);
     }
-    let anchor = |value: Option<&mut Value>| match value {
-        Some(Value::String(own)) if !own.is_empty() => {
-            *own = path.with_file_name(&own).to_string_lossy().into()
+    let anchor = |value: Option<&mut Value>| {
+        if let Some(Value::String(own)) = value {
+            world::anchor(own, path);
         }
-        _ => {}
     };
     anchor(table.get_mut("dataset"));
     anchor(table.get_mut("sim2real").and_then(|section| section.get_mut("generator")));
@@ -138,10 +130,8 @@ fn recipes(user: &Table) -> impl Iterator<Item = &str> {
 /// It comes before any other check, since a newer file may have keys that this piqt lacks.
 pub fn check_version(file: &Table, known: u32) -> Result<()> {
     match file.get("version") {
-        Some(&Value::Integer(version)) if version != i64::from(known) => {
-            bail!("the file has format version {version} and this piqt reads {known}; upgrade piqt")
-        }
-        None | Some(Value::Integer(_)) => Ok(()),
+        None => Ok(()),
+        Some(Value::Integer(version)) => piqt_core::check_version(version, known),
         Some(other) => bail!("`version` is {other}, but must be a whole number, such as {known}"),
     }
 }

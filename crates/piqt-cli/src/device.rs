@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result, ensure};
-use burn::tensor::{Device, DeviceType};
+use burn::tensor::Device;
 use piqt_bench::{Workload, checks, step_ms};
 use piqt_core::write_atomically;
 use piqt_kernels::instruction_set;
@@ -25,21 +25,16 @@ impl Chosen {
         Self { device: Device::flex(), kind: "cpu", name: instruction_set().into() }
     }
 
-    /// The first device of this type that is a real card, else with `software` any.
-    fn first(kind: &'static str, of: DeviceType, software: bool) -> Option<Self> {
-        let found = Device::enumerate(of).into_iter().filter_map(|device| Some((device.identity()?, device)));
+    /// The first device of this kind that is a real card, else with `software` any.
+    fn first(kind: &'static str, software: bool) -> Option<Self> {
+        let found = all(kind).into_iter().filter_map(|device| Some((device.identity()?, device)));
         let (identity, device) = found.min_by_key(|(identity, _)| identity.physical.is_none())?;
         (software || identity.physical.is_some()).then_some(Self { device, kind, name: identity.name })
     }
 
     /// This many more real cards of its kind.
     pub fn others(&self, count: usize) -> Result<Vec<Device>> {
-        let all = match self.kind {
-            "gpu" if count > 0 => Vec::from_iter(Device::enumerate(DeviceType::Wgpu)),
-            #[cfg(feature = "cuda")]
-            "cuda" => Vec::from_iter(Device::enumerate(DeviceType::Cuda)),
-            _ => Vec::new(),
-        };
+        let all = if count > 0 { all(self.kind) } else { Vec::new() };
         let is_card = |device: &Device| device.identity().is_some_and(|identity| identity.physical.is_some());
         let others = Vec::from_iter(
             all.into_iter().filter(|device| *device != self.device && is_card(device)).take(count),
@@ -53,18 +48,16 @@ impl Chosen {
         );
         Ok(others)
     }
+}
 
-    #[cfg(feature = "cuda")]
-    fn cuda() -> Result<Self> {
-        Self::first("cuda", DeviceType::Cuda, true)
-            .context("no CUDA device was found; check the driver, or use --device cpu")
-    }
-
-    #[cfg(not(feature = "cuda"))]
-    fn cuda() -> Result<Self> {
-        anyhow::bail!(
-            "this build has no CUDA; build with `--features cuda`, or use --device gpu, which runs NVIDIA cards through Vulkan"
-        )
+/// Every GPU of this kind that this build can run.
+fn all(kind: &str) -> Vec<Device> {
+    match kind {
+        #[cfg(feature = "gpu")]
+        "gpu" => Vec::from_iter(Device::enumerate(burn::tensor::DeviceType::Wgpu)),
+        #[cfg(feature = "cuda")]
+        "cuda" => Vec::from_iter(Device::enumerate(burn::tensor::DeviceType::Cuda)),
+        _ => Vec::new(),
     }
 }
 
@@ -72,32 +65,44 @@ impl Chosen {
 pub fn choose(arg: DeviceArg, workload: impl FnOnce() -> Result<Workload>) -> Result<Chosen> {
     let (chosen, why) = match arg {
         DeviceArg::Cpu => (Chosen::cpu(), String::new()),
-        DeviceArg::Cuda => (Chosen::cuda()?, String::new()),
+        DeviceArg::Cuda => {
+            ensure!(
+                cfg!(feature = "cuda"),
+                "this build has no CUDA; build with `--features cuda`, or use --device gpu, which runs NVIDIA cards through Vulkan"
+            );
+            let card = Chosen::first("cuda", true);
+            (card.context("no CUDA device was found; check the driver, or use --device cpu")?, String::new())
+        }
         DeviceArg::Gpu => {
-            let gpu = Chosen::first("gpu", DeviceType::Wgpu, true);
+            ensure!(
+                cfg!(feature = "gpu"),
+                "this build is for the CPU only; build without `--no-default-features`"
+            );
+            let gpu = Chosen::first("gpu", true);
             (
                 gpu.context("no GPU adapter was found; install a Vulkan driver, or use --device cpu")?,
                 String::new(),
             )
         }
-        DeviceArg::Auto => {
-            match Chosen::cuda().ok().or_else(|| Chosen::first("gpu", DeviceType::Wgpu, false)) {
-                None => (Chosen::cpu(), "; no GPU was found".into()),
-                Some(gpu) => match probe(&gpu, workload()?)? {
-                    Probe::Wrong => (
-                        Chosen::cpu(),
-                        format!("; {} failed its checks, see `piqt doctor --device {}`", gpu.name, gpu.kind),
-                    ),
-                    Probe::Timed { gpu_ms, cpu_ms } => {
-                        let why = format!(
-                            "; a step takes {gpu_ms:.1} ms on {} and {cpu_ms:.1} ms on the CPU",
-                            gpu.name
-                        );
-                        (if gpu_ms < cpu_ms { gpu } else { Chosen::cpu() }, why)
-                    }
-                },
-            }
+        DeviceArg::Auto if !cfg!(feature = "gpu") => {
+            (Chosen::cpu(), "; this build is for the CPU only".into())
         }
+        DeviceArg::Auto => match Chosen::first("cuda", true).or_else(|| Chosen::first("gpu", false)) {
+            None => (Chosen::cpu(), "; no GPU was found".into()),
+            Some(gpu) => match probe(&gpu, workload()?)? {
+                Probe::Wrong => (
+                    Chosen::cpu(),
+                    format!("; {} failed its checks, see `piqt doctor --device {}`", gpu.name, gpu.kind),
+                ),
+                Probe::Timed { gpu_ms, cpu_ms } => {
+                    let why = format!(
+                        "; a step takes {gpu_ms:.1} ms on {} and {cpu_ms:.1} ms on the CPU",
+                        gpu.name
+                    );
+                    (if gpu_ms < cpu_ms { gpu } else { Chosen::cpu() }, why)
+                }
+            },
+        },
     };
     eprintln!("device: {} ({}), {} CPU threads{why}", chosen.kind, chosen.name, rayon::current_num_threads());
     Ok(chosen)

@@ -11,6 +11,7 @@ mod detected;
 mod device;
 mod engine;
 mod exhibits;
+mod folder;
 mod interrupt;
 mod log;
 mod measure;
@@ -80,6 +81,8 @@ fn run(mut cli: Cli, launcher: Vec<OsString>) -> Result<u8> {
         Command::Sim2real(Sim2realCommand::Photos(args)) => sim2real::write_photos(&args)?,
         Command::Tasks(args) => commands::tasks(args)?,
         Command::Embed(args) => commands::embed(args)?,
+        Command::Settings => print(false, &(), commands::settings()?)?,
+        Command::Completions(args) => commands::completions(&args)?,
         Command::Bench(args) => commands::bench(args)?,
         Command::Doctor(args) => return commands::doctor(args),
     }

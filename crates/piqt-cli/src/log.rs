@@ -1,19 +1,21 @@
 //! A run's `metrics.jsonl`, and the TensorBoard events that mirror it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use piqt_core::write_atomically;
+use piqt_core::{read_text, write_atomically};
 use piqt_train::{Counters, Evaluation, Round};
 use serde::{Deserialize, Serialize};
 
 use crate::tensorboard;
 
 const METRICS: &str = "metrics.jsonl";
+/// Over a year of lines at the usual rate.
+const MAX_MB: u64 = 4096;
 
 #[derive(Serialize, Deserialize)]
 pub struct Line {
@@ -49,10 +51,8 @@ impl Line {
 /// A run's lines, but for a last one that is still being written or that a crash cut short.
 pub fn read(folder: &Path) -> Result<Vec<Line>> {
     let metrics = folder.join(METRICS);
-    let text = match fs::read_to_string(&metrics) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        text => text.with_context(|| format!("cannot read {}", metrics.display()))?,
-    };
+    let text = metrics.exists().then(|| read_text(&metrics, MAX_MB)).transpose();
+    let text = text.with_context(|| format!("cannot read {}", metrics.display()))?.unwrap_or_default();
     let mut lines = Vec::new();
     for (index, text) in text.split_inclusive('\n').enumerate().filter(|(_, text)| !text.trim().is_empty()) {
         match serde_json::from_str::<Line>(text) {

@@ -1,3 +1,5 @@
+//! The `piqt` binary.
+
 use std::process::ExitCode;
 
 // A learner step frees and takes megabytes of tensors, which the system allocator hands back to

@@ -18,7 +18,15 @@ pub enum Budget {
 
 /// The success rate shown is over this many of the newest episodes.
 const RECENT: usize = 200;
-const TICKS: f64 = 1000.0;
+/// The length of a bar.
+pub const TICKS: f64 = 1000.0;
+
+pub fn bar(shown: bool) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}").expect("the template is valid");
+    let bar = if shown { ProgressBar::new(TICKS as u64) } else { ProgressBar::hidden() };
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
 
 pub struct Progress {
     bar: ProgressBar,
@@ -34,12 +42,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(budget: Budget, from: Counters, started: Instant, shown: bool) -> Self {
-        let style =
-            ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}").expect("the template is valid");
-        let bar = if shown { ProgressBar::new(TICKS as u64) } else { ProgressBar::hidden() };
-        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         Self {
-            bar,
+            bar: bar(shown),
             shown,
             budget,
             started,

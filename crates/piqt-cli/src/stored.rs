@@ -1,15 +1,16 @@
 //! piqt's own JSON files: `{"version": 1, KIND: ...}`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use piqt_core::outside::Interface;
-use piqt_core::write_atomically;
+use piqt_core::{check_version, read_text, write_atomically};
 use piqt_report::{Exhibits, Results};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+const MAX_MB: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -35,13 +36,9 @@ pub trait Stored: Serialize + DeserializeOwned {
     fn read(path: &Path) -> Result<Self> {
         let read = || {
             let Versioned::<serde_json::Value> { version, mut by_kind } =
-                serde_json::from_slice(&fs::read(path)?)?;
-            ensure!(
-                version == Self::VERSION,
-                "it has format version {version} and this piqt reads {}; upgrade piqt",
-                Self::VERSION
-            );
-            Ok(serde_json::from_value(
+                serde_json::from_str(&read_text(path, MAX_MB)?)?;
+            check_version(version, Self::VERSION)?;
+            anyhow::Ok(serde_json::from_value(
                 by_kind.remove(Self::KIND).with_context(|| format!("it has no `{}`", Self::KIND))?,
             )?)
         };

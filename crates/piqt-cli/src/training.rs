@@ -1,12 +1,14 @@
 //! A run that this process is training: how it starts or resumes, and its loop.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use piqt_bench::Workload;
 use piqt_core::outside::Interface;
+use piqt_kernels::is_cpu;
 use piqt_text::Sentences;
 use piqt_train::{Config, Trainer};
 
@@ -93,8 +95,7 @@ impl Training {
             trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
         }
         // The folder comes last, so that a mistake leaves nothing behind.
-        let folder = RunFolder::create(out, &trainer, place.as_ref().and_then(Place::world))?;
-        folder.save(&mut trainer)?;
+        let folder = RunFolder::create(out, &mut trainer, place.as_ref().and_then(Place::world))?;
         engine.begin(&mut trainer, place.as_ref(), &folder, false)?;
         Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder, engine })
     }
@@ -114,16 +115,23 @@ impl Training {
 
     /// Trains until the budget is spent or Ctrl-C is pressed, and saves the run. `shown` is whether progress is.
     pub fn learn(&mut self, budget: Budget, shown: bool) -> Result<()> {
-        let learned = self.rounds(budget, shown);
+        // Burn reports some of a GPU's failures by panicking, perhaps half way through a step.
+        let learned = catch_unwind(AssertUnwindSafe(|| self.rounds(budget, shown)));
+        let device = self.trainer.learning.updater.first.device();
+        let path = self.folder.path.display().to_string();
+        if !is_cpu(&device) && (learned.is_err() || device.sync().is_err()) {
+            bail!(
+                "the GPU stopped working, and {path} keeps its last checkpoint; go on with `piqt train --resume {path}`, and add `--device cpu` if the GPU does not come back"
+            );
+        }
+        let learned = learned.unwrap_or_else(|panic| resume_unwind(panic));
         // What was learned before an environment failed is sound. Weights that are not finite are refused.
         let saved = self.engine.save(&mut self.trainer, &self.folder);
         let kept = match saved {
             Ok(()) => format!("is saved at step {}", self.trainer.counters.step),
             Err(_) => "keeps its last good checkpoint".into(),
         };
-        learned
-            .and(saved)
-            .with_context(|| format!("training stopped, and {} {kept}", self.folder.path.display()))
+        learned.and(saved).with_context(|| format!("training stopped, and {path} {kept}"))
     }
 
     fn rounds(&mut self, budget: Budget, shown: bool) -> Result<()> {

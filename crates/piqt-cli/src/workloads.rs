@@ -8,12 +8,14 @@ use piqt_train::Config;
 use crate::config;
 use crate::world::{self, World};
 
+/// The network of these settings, in their experiment.
 pub fn of_config(name: &str, config: Config) -> Result<Workload> {
     let experiment = config.experiment.as_deref().context("benchmarks run on an experiment")?;
     let spec = World::new(experiment, world::settings(&config.env)?, &Sentences::new(None)?)?.spec()?;
     Workload::new(name, config, &spec)
 }
 
+/// The network of a preset.
 pub fn of_preset(name: &str) -> Result<Workload> {
     of_config(name, config::from_settings(&[&format!("preset={name}")])?)
 }

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::detected::{Chain, Detected, Tally};
 use crate::sim2real::GENERATOR;
 
+/// An experiment with its settings: all that it takes to make environments.
 #[derive(Clone)]
 pub struct World {
     pub experiment: Arc<Experiment>,
@@ -43,10 +44,10 @@ pub fn named_in(path: &Path, name: &str) -> String {
     if piqt_sim::is_file(name) { path.with_file_name(name).to_string_lossy().into() } else { name.into() }
 }
 
-/// Makes a generator's path that the file at `path` holds mean what it does there.
-pub fn anchor(config: &mut Sim2realConfig, path: &Path) {
-    if !config.is_off() {
-        config.generator = path.with_file_name(&config.generator).to_string_lossy().into();
+/// Makes a path that the file at `path` holds mean what it does there. An empty one names nothing.
+pub fn anchor(own: &mut String, path: &Path) {
+    if !own.is_empty() {
+        *own = path.with_file_name(&own).to_string_lossy().into();
     }
 }
 
@@ -65,6 +66,7 @@ pub fn digest(salt: &str, experiment: &Experiment) -> String {
 }
 
 impl World {
+    /// `name` is a built-in experiment or a file.
     pub fn new(name: &str, mut config: SimConfig, sentences: &Arc<Sentences>) -> Result<Self> {
         config.validate()?;
         let experiment = Arc::new(Experiment::load(name)?);
@@ -81,6 +83,7 @@ impl World {
         })
     }
 
+    /// Whether sentences tell its tasks, in place of markers.
     pub fn is_told_by_language(&self) -> bool {
         self.experiment.all_sentences().next().is_some()
     }
@@ -107,6 +110,7 @@ impl World {
         (tasks.peek().is_some() && tasks.all(can_be_told)).then_some((world, split))
     }
 
+    /// One environment, with whichever wrappers apply.
     pub fn make(&self) -> Result<Box<dyn Env>> {
         let sim = Sim::new(self.experiment.clone(), &self.config)?;
         let env: Box<dyn Env> = match &self.chain {
@@ -125,10 +129,12 @@ impl World {
         self.chain.as_ref().map(|chain| *chain.tally.lock().expect("no holder panics"))
     }
 
+    /// The sizes of its observations and actions.
     pub fn spec(&self) -> Result<Spec> {
         Ok(self.make()?.spec().clone())
     }
 
+    /// What makes an environment for each thread.
     pub fn factory(&self) -> Arc<EnvFactory> {
         let world = self.clone();
         Arc::new(move || world.make())

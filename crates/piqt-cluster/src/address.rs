@@ -10,6 +10,7 @@ use crate::shard::Shard;
 
 const MAX_SERVERS: usize = 1024;
 
+/// A run's name and its servers.
 #[derive(Clone)]
 pub struct Cluster {
     clients: Vec<Client>,

@@ -161,6 +161,7 @@ fn take_labels(mut shard: Shard, shared: &Shared, labels: &SyncSender<Label>) {
     }
 }
 
+/// The learner's side of the servers.
 pub struct Hub {
     pub manifest: Manifest,
     /// For the episodes of checkpoints.
@@ -202,6 +203,7 @@ impl Hub {
         Ok(())
     }
 
+    /// Starts the threads that talk to each server.
     pub fn open(cluster: &Cluster, manifest: Manifest) -> Self {
         let (shared, (sender, labels)) = (Arc::new(Shared::default()), sync_channel(1));
         let quiet = || Vec::from_iter(cluster.shards().into_iter().map(Shard::quiet));
@@ -222,11 +224,13 @@ impl Hub {
         Self { manifest, shards, turn: 0, shared, labels, links }
     }
 
+    /// Replaces what the workers are told.
     pub fn order(&self, orders: Orders) {
         let mut board = self.shared.board();
         board.orders = Some((board.orders.as_ref().map_or(0, |(number, _)| number + 1), orders));
     }
 
+    /// The next labelled batch, if one comes in time.
     pub fn label(&self, patience: Duration) -> Option<Label> {
         self.labels.recv_timeout(patience).ok()
     }
@@ -236,6 +240,7 @@ impl Hub {
         std::mem::take(&mut self.shared.board().arrivals)
     }
 
+    /// An evaluator's result, if one has come.
     pub fn evaluation(&self) -> Option<Vec<u8>> {
         self.shared.board().evaluation.take()
     }
@@ -246,6 +251,7 @@ impl Hub {
         own + self.shared.malformed.swap(0, Ordering::Relaxed)
     }
 
+    /// What the servers hold of a ring, together.
     pub fn holdings(&self, ring: Ring) -> Holdings {
         self.shared.board().cursors.iter().flatten().fold(Holdings::default(), |sum, cursors| {
             let cursor = &cursors[ring as usize];

@@ -37,6 +37,7 @@ impl Attached {
         self.child.try_wait().ok()?.map(|status| status.code().unwrap_or(-1))
     }
 
+    /// Its process id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -48,6 +49,7 @@ impl Attached {
         Ok(())
     }
 
+    /// Ends it at once.
     pub fn kill(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }

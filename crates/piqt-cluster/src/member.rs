@@ -18,6 +18,7 @@ const BEAT: Duration = Duration::from_secs(2);
 /// A worker with nothing to do rests for longer each time, between these.
 const RESTS: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(500)];
 
+/// A worker's side of the servers.
 pub struct Member {
     pub manifest: Manifest,
     pub shards: Vec<Shard>,
@@ -152,6 +153,7 @@ impl Member {
         Ok(())
     }
 
+    /// Adds to the work that its next report tells of.
     pub fn count(&self, transitions: usize) {
         self.tally.lock().expect("no holder panics").rate += transitions as f64;
     }

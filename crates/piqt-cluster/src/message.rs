@@ -68,11 +68,13 @@ pub struct Version {
 }
 
 impl Version {
+    /// Whether a worker that has `held` should take this one.
     pub fn supersedes(self, held: Option<Self>) -> bool {
         held.is_none_or(|held| held.life != self.life || held.step < self.step)
     }
 }
 
+/// A network's flat weights, as the learner published them.
 pub struct Weights {
     pub version: Version,
     pub values: Vec<f32>,
@@ -145,6 +147,7 @@ pub struct Pulse {
     pub pace: Pace,
 }
 
+/// What a worker does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {

@@ -15,6 +15,7 @@ const MAX_BYTES: usize = 512 << 20;
 /// An entry starts with its id in this many hexadecimal digits, which is all that the server's scripts read.
 const ID_DIGITS: usize = 16;
 
+/// The sizes that fix where each of an episode's records lies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     pub spec: Spec,
@@ -114,6 +115,7 @@ impl Layout {
         entry.head_bytes as usize + record * self.stride()
     }
 
+    /// An episode's index entry and its bytes.
     pub fn pack(&self, episode: &Episode, id: u64, score: Option<f64>) -> Result<(Entry, Vec<u8>)> {
         let Episode { task, context, ending, .. } = episode;
         let mut bytes =
@@ -205,6 +207,7 @@ impl Layout {
         Some(Excerpt { context: head.context, first, outcome: outcomes.swap_remove(seen.len() - 2), seen })
     }
 
+    /// The transition that an excerpt holds.
     pub fn row<'a>(&self, Excerpt { context, first, seen, outcome }: &'a Excerpt) -> Row<'a> {
         let ((action, rest), width) = (outcome.split_at(self.spec.action_dim), self.spec.state_dim);
         let later = (0..self.outlook.steps.len()).map(|index| &rest[3 + index * width..][..width]).collect();

@@ -48,6 +48,7 @@ return {epoch, first, redis.call('LLEN', KEYS[1]), tonumber(state[4] or 0), from
 const MARK_SAVED: &str = "#!lua flags=allow-oom
 if redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] then redis.call('HSET', KEYS[1], 'saved', ARGV[2]) end";
 
+/// Each server keeps collected and logged episodes apart, under a budget each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ring {
     #[default]
@@ -57,6 +58,7 @@ pub enum Ring {
 }
 
 impl Ring {
+    /// Every ring.
     pub const BOTH: [Self; 2] = [Self::Collected, Self::Logged];
 }
 
@@ -95,6 +97,7 @@ impl Shard {
         self.key(format_args!("{ring}:{id:016x}"))
     }
 
+    /// Adds a packed episode, and drops the oldest that no longer fit `budget`.
     pub fn push(&mut self, ring: Ring, (entry, bytes): &(Entry, Vec<u8>), budget: usize) -> Option<()> {
         let keep = (KEEP, self.index_keys(ring), self.key(format_args!("{ring}:")), budget, entry.to_bytes());
         // One transaction, so that a collector that dies leaves no episode outside the index.
@@ -103,6 +106,7 @@ impl Shard {
         self.ask_all(&commands, Some(Payload { command: 1, bytes })).map(drop)
     }
 
+    /// Whether the episode is still there.
     pub fn holds(&mut self, ring: Ring, id: u64) -> Option<bool> {
         self.ask(pipe().exists(self.episode_key(ring, id)))
     }

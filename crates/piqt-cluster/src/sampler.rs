@@ -21,6 +21,7 @@ struct Mirror {
     cursor: Cursor,
 }
 
+/// Draws transitions from a mirror of the servers' indices.
 pub struct Sampler {
     /// Both rings of each shard.
     mirrors: Vec<[Mirror; 2]>,
@@ -33,6 +34,7 @@ pub struct Sampler {
     own_examples: bool,
 }
 
+/// The transitions of one pass.
 pub struct Drawn {
     pub excerpts: Vec<Excerpt>,
     /// This many, at the front, are examples.
@@ -43,6 +45,7 @@ impl Sampler {
     /// Transitions in one request: few enough that the server's replies stay in its cache.
     pub const IN_FLIGHT: usize = 16;
 
+    /// One that has seen no episode yet.
     pub fn new(shards: usize, layout: Layout, shares: Shares, own_examples: bool) -> Self {
         let mirror = |_| Mirror { replay: Replay::new(usize::MAX, 0), cursor: Cursor::default() };
         let mirrors = (0..shards).map(|_| Ring::BOTH.map(mirror)).collect();

@@ -28,6 +28,7 @@ for i = 1, #all, 2 do
 end
 return fresh";
 
+/// A connection to one server. A call gives `None` while the server does not answer.
 pub struct Shard {
     pub(crate) server: Server,
     prefix: String,
@@ -40,10 +41,12 @@ impl Shard {
         Self { server, prefix: format!("piqt:{run}:"), malformed: 0 }
     }
 
+    /// Its address, for messages.
     pub fn name(&self) -> String {
         self.server.name()
     }
 
+    /// What the server says of its own load.
     pub fn load(&mut self) -> Option<Load> {
         self.server.load()
     }
@@ -85,6 +88,7 @@ impl Shard {
         read
     }
 
+    /// The run's description, once a learner has written it.
     pub fn manifest(&mut self) -> Result<Option<Manifest>> {
         let read = self.get("manifest").flatten().map(|bytes| Manifest::from_bytes(&bytes));
         read.transpose().with_context(|| format!("cannot use the run on {}", self.name()))
@@ -102,6 +106,7 @@ impl Shard {
         Some(count.saturating_add_signed(left.min(0)))
     }
 
+    /// How many labelled batches wait for the learner.
     pub fn queued(&mut self) -> Option<usize> {
         self.ask(pipe().llen(self.key("labels")))
     }
@@ -119,6 +124,7 @@ impl Shard {
         Some(popped.and_then(|(_, bytes)| self.counted(Label::from_bytes(bytes))))
     }
 
+    /// Leaves an evaluation for the learner.
     pub fn send_evaluation(&mut self, bytes: &[u8]) -> Option<()> {
         let key = self.key("evaluations");
         self.ask(pipe().rpush(&key, bytes).ltrim(&key, -EVALUATIONS, -1))

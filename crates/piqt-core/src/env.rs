@@ -32,8 +32,10 @@ pub struct Step {
 
 /// A world with tasks in it.
 pub trait Env: Send {
+    /// The sizes of its observations and actions.
     fn spec(&self) -> &Spec;
 
+    /// Every task, held-out ones included.
     fn tasks(&self) -> &[Task];
 
     /// Starts an episode of `tasks()[task]`. The seed alone decides the scene, whatever ran before.

@@ -22,6 +22,7 @@ pub struct Episode {
 }
 
 impl Episode {
+    /// How many actions were taken.
     pub fn steps(&self) -> usize {
         self.actions.len()
     }

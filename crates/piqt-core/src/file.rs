@@ -1,15 +1,45 @@
-//! Reading a user's file without trusting its size.
+//! Reading a user's file without trusting its size or its version.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-/// The file's bytes, or an error as soon as there are more than `megabytes` of them.
+/// All of `input`, or an error as soon as there are more than `megabytes` of it.
+pub fn take_at_most(input: impl Read, megabytes: u64, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    input.take((megabytes << 20) + 1).read_to_end(&mut bytes)?;
+    within(bytes.len() as u64, megabytes).map(|()| bytes)
+}
+
+fn within(bytes: u64, megabytes: u64) -> Result<()> {
+    ensure!(bytes <= megabytes << 20, "it is over the limit of {megabytes} MB");
+    Ok(())
+}
+
+/// A file's bytes. One that is larger than `megabytes` is refused unread.
 pub fn read_at_most(path: &Path, megabytes: u64) -> Result<Vec<u8>> {
-    let (mut bytes, limit) = (Vec::new(), megabytes << 20);
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {megabytes} MB");
-    Ok(bytes)
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    within(length, megabytes)?;
+    // A pipe has no length.
+    take_at_most(file, megabytes, Vec::with_capacity(length as usize))
+}
+
+/// The same as UTF-8 text, without any byte-order mark.
+pub fn read_text(path: &Path, megabytes: u64) -> Result<String> {
+    let text = String::from_utf8(read_at_most(path, megabytes)?)
+        .ok()
+        .context("it is not UTF-8 text; save it as that")?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// Refuses a file whose format version is not the one that this piqt reads.
+pub fn check_version(found: impl Display, known: u32) -> Result<()> {
+    ensure!(
+        found.to_string() == known.to_string(),
+        "it has format version {found} and this piqt reads {known}; upgrade piqt"
+    );
+    Ok(())
 }

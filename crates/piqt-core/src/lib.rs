@@ -13,10 +13,10 @@ mod write;
 
 pub use env::{Ending, Env, EnvFactory, Step};
 pub use episode::Episode;
-pub use file::read_at_most;
+pub use file::{check_version, read_at_most, read_text, take_at_most};
 pub use observation::{Bounds, Context, EMBEDDING_DIM, ImageShape, Marker, Observation, Sight, Spec};
 pub use overlay::Square;
 pub use range::in_range;
 pub use seed::{Role, Seed, Stream};
 pub use task::{Split, Task, TaskSampler};
-pub use write::{UNFINISHED, write_atomically};
+pub use write::{UNFINISHED, remove_files, write_atomically};

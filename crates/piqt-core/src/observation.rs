@@ -14,6 +14,7 @@ pub struct ImageShape {
 }
 
 impl ImageShape {
+    /// The size of one frame.
     pub fn bytes(&self) -> usize {
         self.height * self.width * self.channels
     }
@@ -50,6 +51,7 @@ impl Bounds {
         Self { low: vec![-1.0; action_dim], high: vec![1.0; action_dim] }
     }
 
+    /// Moves each value to the nearest safe one.
     pub fn clip(&self, action: &mut [f32]) {
         for ((value, low), high) in action.iter_mut().zip(&self.low).zip(&self.high) {
             *value = value.clamp(*low, *high);

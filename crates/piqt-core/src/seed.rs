@@ -33,10 +33,12 @@ pub enum Role {
     Grain = 11,
 }
 
+/// What all of a run's random streams derive from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seed(pub u64);
 
 impl Seed {
+    /// Each role and index has a stream of its own, which is the same on every machine.
     pub fn stream(self, role: Role, index: u64) -> Stream {
         let mut key = [0; 32];
         for (bytes, word) in key.chunks_mut(8).zip([self.0, role as u64, index]) {

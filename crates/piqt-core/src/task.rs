@@ -5,12 +5,16 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use rand::{Rng, RngExt};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Whether training may draw a task or a wording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Split {
+    /// Those that training draws.
     Train,
+    /// Those that it never sees.
     HeldOut,
 }
 
@@ -23,6 +27,7 @@ impl fmt::Display for Split {
     }
 }
 
+/// One thing that a policy can be told to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub instruction: String,
@@ -37,6 +42,7 @@ pub struct TaskSampler {
 }
 
 impl TaskSampler {
+    /// Fails if `split` has no task.
     pub fn new(tasks: &[Task], split: Split) -> Result<Self> {
         let mut by_skill = BTreeMap::<_, Vec<_>>::new();
         for (index, task) in tasks.iter().enumerate().filter(|(_, task)| task.split == split) {
@@ -51,6 +57,7 @@ impl TaskSampler {
         Self { by_skill: vec![vec![task]] }
     }
 
+    /// A task's index.
     pub fn draw(&self, rng: &mut impl Rng) -> usize {
         let tasks = &self.by_skill[rng.random_range(0..self.by_skill.len())];
         tasks[rng.random_range(0..tasks.len())]

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use piqt_core::outside::{Form, Picture, Record, Space, Survey, Value};
-use piqt_core::read_at_most;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,6 +19,7 @@ const MAX_METADATA_MB: u64 = 1024;
 /// The most values in one field of one observation.
 const MAX_VALUES: usize = 1 << 28;
 
+/// How a dataset lies on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Piqt,
@@ -43,6 +43,7 @@ impl fmt::Display for Format {
     }
 }
 
+/// What a dataset says of its episodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct About {
     pub space: Space,
@@ -84,6 +85,7 @@ pub(crate) struct Opened {
     pub reader: Box<dyn Reader>,
 }
 
+/// An open dataset, whose episodes are read as they are asked for.
 pub struct Dataset {
     pub path: PathBuf,
     pub format: Format,
@@ -95,8 +97,7 @@ pub struct Dataset {
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let text = read_at_most(path, MAX_METADATA_MB).and_then(|bytes| Ok(String::from_utf8(bytes)?));
-    text.with_context(|| format!("cannot read {}", path.display()))
+    piqt_core::read_text(path, MAX_METADATA_MB).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// As JSON5, which takes the `Infinity` and `NaN` that Python writes.
@@ -113,6 +114,7 @@ pub(crate) fn each_episode(
 }
 
 impl Dataset {
+    /// Recognises the format from the folder's files.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             ensure!(
@@ -157,6 +159,7 @@ impl Dataset {
         open().with_context(|| format!("cannot open the dataset {}", path.display()))
     }
 
+    /// How many blocks its episodes are read in.
     pub fn blocks(&self) -> usize {
         self.episodes.div_ceil(self.block_episodes)
     }

@@ -5,9 +5,10 @@ use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use piqt_core::outside::{Record, Space};
+use piqt_core::{check_version, take_at_most};
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{About, Format, Images, Opened, Reader, each_episode, read_json};
@@ -16,6 +17,7 @@ use crate::writing::{Writer, write_json};
 pub const INDEX: &str = "piqt-dataset.json";
 const EPISODES: &str = "episodes.bin";
 const VERSION: u32 = 1;
+const MAX_EPISODE_MB: u64 = 8192;
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -33,11 +35,7 @@ struct Reading {
 
 pub fn open(folder: &Path) -> Result<Opened> {
     let index: serde_json::Value = read_json(&folder.join(INDEX))?;
-    let version = &index["version"];
-    ensure!(
-        version == VERSION,
-        "it has format version {version} and this piqt reads {VERSION}; upgrade piqt"
-    );
+    check_version(&index["version"], VERSION)?;
     let Index { about, steps, starts, .. } = serde_json::from_value(index).context("its index is damaged")?;
     let (episodes, file) = (starts.len(), folder.join(EPISODES));
     Ok(Opened { format: Format::Piqt, about, episodes, steps, reader: Box::new(Reading { file, starts }) })
@@ -49,8 +47,9 @@ impl Reader for Reading {
         each_episode(episodes, |index| {
             let (start, end) = (self.starts[index], self.starts.get(index + 1).copied().unwrap_or(u64::MAX));
             (&file).seek(SeekFrom::Start(start))?;
-            let (frame, mut bytes) = (BufReader::new((&file).take(end.saturating_sub(start))), Vec::new());
-            FrameDecoder::new(frame).read_to_end(&mut bytes).context("it is damaged")?;
+            let frame = FrameDecoder::new(BufReader::new((&file).take(end.saturating_sub(start))));
+            let bytes =
+                take_at_most(frame, MAX_EPISODE_MB, Vec::new()).context("it is damaged, or too large")?;
             postcard::from_bytes(&bytes).context("it is damaged")
         })
     }

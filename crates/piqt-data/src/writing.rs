@@ -22,6 +22,7 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_atomically(path, |out| Ok(serde_json::to_writer_pretty(out, value)?))
 }
 
+/// A dataset that is being written.
 pub struct Writing {
     writer: Box<dyn Writer>,
     space: Space,
@@ -31,6 +32,7 @@ pub struct Writing {
 }
 
 impl Writing {
+    /// `path` must be new or empty.
     pub fn create(path: &Path, format: Format, about: &About) -> Result<Self> {
         let create = || {
             let is_free = fs::read_dir(path).map_or(!path.exists(), |mut entries| entries.next().is_none());
@@ -53,6 +55,7 @@ impl Writing {
         create().with_context(|| format!("cannot write the dataset {}", path.display()))
     }
 
+    /// Appends an episode.
     pub fn add(&mut self, mut record: Record) -> Result<()> {
         record.validate()?;
         for fields in &mut record.observations {
@@ -63,6 +66,7 @@ impl Writing {
         self.writer.add(record).with_context(|| format!("cannot write the dataset {}", self.path.display()))
     }
 
+    /// Moves the whole dataset into its place.
     pub fn finish(self) -> Result<()> {
         let inner = self.folder.path().join(self.path.file_name().expect("it was checked"));
         ensure!(self.episodes > 0, "there is no episode to write");

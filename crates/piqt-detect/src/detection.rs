@@ -15,6 +15,7 @@ pub struct Predictions {
     pub logits: Vec<Vec<f32>>,
 }
 
+/// A box in which a phrase was found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
     pub phrase: usize,
@@ -24,6 +25,7 @@ pub struct Detection {
 }
 
 impl Detection {
+    /// The box's middle.
     pub fn centre(&self) -> [f32; 2] {
         [0, 1].map(|axis| self.edges[axis].midpoint(self.edges[axis + 2]))
     }

@@ -52,6 +52,7 @@ struct Vision {
     class_head: [Parameters; 3],
 }
 
+/// OWL-ViT, ready to run.
 pub struct Detector {
     tokenizer: Tokenizer,
     phrases: Phrases,
@@ -90,6 +91,7 @@ impl Detector {
         self.vision.grid * self.vision.patch
     }
 
+    /// Every box, with its logit for each phrase.
     pub fn predict(&self, picture: &Picture, phrases: &[&str]) -> Result<Predictions> {
         in_range("the number of phrases", phrases.len(), 1..=MAX_PHRASES)?;
         ensure!(

@@ -3,14 +3,18 @@
 use anyhow::Result;
 use piqt_core::in_range;
 use piqt_core::outside::Rewards;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[env]` section of a `--gym`, or of a dataset that is not from a built-in world.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct GymConfig {
-    /// Larger images are shrunk, in proportion, to about this many pixels.
+    /// Larger images are shrunk, in proportion, to about this many pixels; with `model.crop`, to exactly this
+    /// size.
     pub image: [usize; 2],
-    /// Recognised from the first episodes if absent.
+    /// `{ sparse = [LOW, HIGH] }`, `{ dense = [LOW, HIGH] }` or a word. Recognised from the first episodes if
+    /// absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reward: Option<Rewards>,
     /// `MODULE:FUNCTION`, from an observation and the environment to an action.
@@ -19,12 +23,12 @@ pub struct GymConfig {
     /// The environment's own limit if absent, and without one 1,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_steps: Option<usize>,
-    /// The most that run at once; one a thread if absent.
+    /// The most that run at once: one a thread if absent, and 1 for a real robot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copies: Option<usize>,
-    /// The seconds that a reset or a step may take.
+    /// The seconds that a reset or a step may take. Starting may take 120 more.
     pub timeout: f64,
-    /// For `gymnasium.make`.
+    /// A table of arguments for `gymnasium.make`.
     pub kwargs: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -36,6 +40,7 @@ impl Default for GymConfig {
 }
 
 impl GymConfig {
+    /// Refuses a value out of range, by name.
     pub fn validate(&self) -> Result<()> {
         for side in self.image {
             in_range("a side of env.image", side, 16..=2048)?;

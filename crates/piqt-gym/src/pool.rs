@@ -15,6 +15,7 @@ pub const RENDER: &str = "(render)";
 /// The further seconds that imports and `gymnasium.make` may take.
 const START_SECONDS: f64 = 120.0;
 
+/// A Gymnasium environment, and the Python processes that run copies of it.
 pub struct Gym {
     pub id: String,
     pub config: GymConfig,

@@ -3,6 +3,7 @@
 
 mod cem;
 mod cpu;
+#[cfg(feature = "gpu")]
 mod gpu;
 mod layers;
 mod noise;

@@ -36,6 +36,7 @@ pub struct Noise {
 }
 
 impl Noise {
+    /// A seed gives the same values on every device.
     pub fn new(seed: u64) -> Self {
         Self { key: [seed as u32, (seed >> 32) as u32] }
     }

@@ -9,18 +9,22 @@ pub struct Map {
 }
 
 impl Map {
+    /// From its three sizes.
     pub fn new([height, width, channels]: [usize; 3]) -> Self {
         Self { height, width, channels }
     }
 
+    /// A map of one cell.
     pub fn vector(channels: usize) -> Self {
         Self::new([1, 1, channels])
     }
 
+    /// Height times width.
     pub fn cells(&self) -> usize {
         self.height * self.width
     }
 
+    /// Cells times channels.
     pub fn values(&self) -> usize {
         self.cells() * self.channels
     }
@@ -42,6 +46,7 @@ pub struct Conv {
 }
 
 impl Conv {
+    /// The convolution that covers `input`.
     pub fn dense(input: Map, channels: usize) -> Self {
         Self { channels, kernel: [input.height, input.width], stride: 1, pad: 0 }
     }
@@ -104,6 +109,7 @@ impl Op {
         })
     }
 
+    /// The output's size, for an input that is known to fit.
     pub fn output(&self, input: Map) -> Map {
         self.try_output(input).expect("a network is checked against its input when it is built")
     }

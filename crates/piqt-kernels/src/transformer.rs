@@ -10,6 +10,7 @@ use crate::cpu;
 use crate::layers::Parameters;
 use crate::layers::host::{floats, tensor};
 
+/// The activation of a block's MLP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gelu {
     Exact,

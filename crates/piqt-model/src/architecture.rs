@@ -38,6 +38,7 @@ pub struct Language {
     pub outlet: Plan,
 }
 
+/// Every part's layers and sizes, worked out from the settings and the observations.
 #[derive(Clone, Debug)]
 pub struct Architecture {
     pub config: ModelConfig,
@@ -59,6 +60,7 @@ pub struct Architecture {
 }
 
 impl Architecture {
+    /// Refuses layers that do not fit their inputs, or that pass a limit.
     pub fn new(config: &ModelConfig, spec: &Spec) -> Result<Self> {
         in_range("model.shift", config.shift, 0..=256)?;
         in_range("model.frames", config.frames, 1..=16)?;
@@ -164,6 +166,7 @@ impl Architecture {
         self.towers.iter().chain(language).chain([&self.neck])
     }
 
+    /// Those of all its parts.
     pub fn plans(&self) -> impl Iterator<Item = &Plan> {
         self.encoder()
             .chain([&self.action, &self.head, &self.q, &self.past, &self.future])

@@ -28,6 +28,7 @@ impl Frozen {
         Self { network, weights, head: OnceLock::new() }
     }
 
+    /// Takes on other flat weights, on the same device.
     pub fn set_weights(&mut self, weights: Tensor<1>) {
         self.weights = weights.without_autodiff();
         weights::assign(&mut self.network, &self.weights);
@@ -39,22 +40,27 @@ impl Frozen {
         self.set_weights((online - self.weights.clone()) * rate + self.weights.clone());
     }
 
+    /// Flattened.
     pub fn weights(&self) -> Tensor<1> {
         self.weights.clone()
     }
 
+    /// Where it runs.
     pub fn device(&self) -> Device {
         self.weights.device()
     }
 
+    /// The network itself, for passes that it has no method for.
     pub fn network(&self) -> &QNetwork {
         &self.network
     }
 
+    /// What an inference pass runs.
     pub fn layers(&self) -> Layers {
         self.network.layers(&self.device())
     }
 
+    /// The feature maps at the merge.
     pub fn encode(&self, states: &States) -> Tensor<4> {
         self.network.encode(states, &mut Pass::inference(Kernels::Tuned))
     }

@@ -33,6 +33,7 @@ impl<'a> Moment<'a> {
     }
 }
 
+/// Crops frames, draws overlays and cuts close-ups.
 #[derive(Clone, Debug)]
 pub struct Preprocessor {
     spec: Spec,
@@ -151,6 +152,7 @@ impl Preprocessor {
         }
     }
 
+    /// What the network sees at each moment.
     pub fn states(&self, moments: &[Moment]) -> HostStates {
         let (mut state_and_bounds, mut past) = (Vec::new(), Vec::new());
         for moment in moments {
@@ -186,6 +188,7 @@ impl Preprocessor {
         Some(HostImages { bytes: bytes.into(), map })
     }
 
+    /// What tells each moment's task.
     pub fn tasks(&self, moments: &[Moment]) -> HostTasks {
         // An embedding has unit length, and a network learns best from values of about unit size.
         let scale = (self.spec.embedding_dim as f32).sqrt();

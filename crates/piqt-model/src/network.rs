@@ -15,6 +15,7 @@ struct Language {
     outlet: Stack,
 }
 
+/// Q, split at the merge: a state is encoded once, and any number of actions scored on it.
 #[derive(Module, Debug)]
 pub struct QNetwork {
     towers: Vec<Stack>,
@@ -194,6 +195,7 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Initial weights come from `rng` alone.
     pub fn new(architecture: &Architecture, rng: &mut Stream, device: &Device) -> Self {
         Self {
             q: QNetwork::new(architecture, Some(rng), device),

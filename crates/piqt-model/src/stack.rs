@@ -153,6 +153,7 @@ impl Block {
     }
 }
 
+/// Layers in a row.
 #[derive(Module, Debug)]
 pub struct Stack {
     blocks: Vec<Block>,

@@ -61,6 +61,7 @@ impl HostImages {
 }
 
 impl HostTasks {
+    /// Puts `rows` tasks on `device`.
     pub fn upload(self, rows: usize, device: &Device) -> Tasks {
         Tasks {
             overlays: self.overlays.map(|images| images.upload(device)),
@@ -70,6 +71,7 @@ impl HostTasks {
 }
 
 impl HostStates {
+    /// Puts the states on `device`, beside tasks that are there already.
     pub fn upload(self, tasks: &Tasks, spec: &Spec, device: &Device) -> States {
         let state_and_bounds = matrix(self.state_and_bounds, spec.state_dim + 2 * spec.action_dim, device);
         let rows = state_and_bounds.dims()[0];

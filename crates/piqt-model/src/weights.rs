@@ -13,6 +13,7 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// How many values it has.
     pub fn values(&self) -> usize {
         self.shape.iter().product()
     }
@@ -66,6 +67,7 @@ fn collect(module: &impl Module, gradients: Option<&Gradients>) -> Tensor<1> {
     Tensor::cat(collect.pieces, 0)
 }
 
+/// All of a module's tensors, end to end.
 pub fn flatten(module: &impl Module) -> Tensor<1> {
     collect(module, None)
 }

@@ -8,6 +8,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Folder;
 
+/// A model on the Hugging Face hub.
 pub struct Model {
     pub name: &'static str,
     /// Pinned, because what piqt ships and trains depends on the weights.

@@ -59,6 +59,7 @@ impl Family {
     }
 }
 
+/// A stack of attention blocks.
 pub struct Transformer {
     pub style: Style,
     pub blocks: Vec<Block>,
@@ -159,6 +160,7 @@ pub fn dense(Parameters { weight, bias }: &Parameters, x: Tensor<2>) -> Tensor<2
     linear(x, weight.clone().transpose(), Some(bias.clone()))
 }
 
+/// Layer norm over each row.
 pub fn norm(Parameters { weight, bias }: &Parameters, x: Tensor<2>, epsilon: f32) -> Tensor<2> {
     layer_norm(x, weight.clone().flatten(0, 1), Some(bias.clone()), epsilon.into())
 }

@@ -12,6 +12,7 @@ use safetensors::tensor::Metadata;
 
 const MAX_HEADER_BYTES: u64 = 16 << 20;
 
+/// A safetensors file whose tensors are read one at a time.
 pub struct Weights {
     path: PathBuf,
     header: Metadata,
@@ -35,6 +36,7 @@ impl Weights {
         Ok(Self { path, header, start })
     }
 
+    /// A tensor's values, if it has this size.
     pub fn values(&self, name: &str, [rows, columns]: [usize; 2]) -> Result<Vec<f32>> {
         let info = self.header.info(name).with_context(|| format!("it has no tensor `{name}`"))?;
         let (from, to) = info.data_offsets;
@@ -47,6 +49,7 @@ impl Weights {
         Ok(values)
     }
 
+    /// The same as a tensor on the CPU.
     pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Tensor<2>> {
         Ok(Tensor::from_data(TensorData::new(self.values(name, shape)?, shape), &Device::flex()))
     }
@@ -56,10 +59,12 @@ impl Weights {
         Ok(Parameters { weight, bias: self.matrix(&format!("{name}.bias"), [1, outputs])?.flatten(0, 1) })
     }
 
+    /// A dense layer's weight and bias.
     pub fn dense(&self, name: &str, inputs: usize, outputs: usize) -> Result<Parameters> {
         self.layer(name, [outputs, inputs], outputs)
     }
 
+    /// A layer norm's weight and bias.
     pub fn norm(&self, name: &str, width: usize) -> Result<Parameters> {
         self.layer(name, [1, width], width)
     }

@@ -1,12 +1,13 @@
 //! A replay on disk, as numbered episodes in files that never change.
 
-use std::fs::{self, File};
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::BufReader;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::{Episode, UNFINISHED, write_atomically};
+use piqt_core::{Episode, UNFINISHED, remove_files, write_atomically};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +38,8 @@ impl Stored {
     fn read(&self, folder: &Path) -> Result<Vec<Episode>> {
         let path = folder.join(self.name());
         let read = || {
-            let episodes = read_episodes(BufReader::new(File::open(&path)?))?;
+            let episodes =
+                read_episodes(BufReader::new(File::open(&path)?), 2 * (self.bytes as u64 >> 20) + 16)?;
             ensure!(
                 episodes.len() == self.numbers.clone().count(),
                 "it holds other episodes than the checkpoint names"
@@ -52,6 +54,7 @@ impl Archive {
     /// About how much replay goes in one file.
     pub const FILE_BYTES: usize = 32 << 20;
 
+    /// Those of the episodes held.
     pub fn numbers(&self) -> Range<u64> {
         self.held.clone()
     }
@@ -74,6 +77,7 @@ impl Archive {
         Ok(())
     }
 
+    /// Lets go of the episodes before this one. Their files stay until the next `sweep`.
     pub fn forget_before(&mut self, number: u64) {
         self.held = self.held.start.max(number)..self.held.end.max(number);
         self.files.retain(|file| file.numbers.end > number);
@@ -103,13 +107,9 @@ impl Archive {
 
     /// Removes the folder's unfinished files, and the episode files that are not this archive's.
     pub fn sweep(&self, folder: &Path) -> Result<()> {
-        let own = Vec::from_iter(self.files.iter().map(Stored::name));
-        for entry in fs::read_dir(folder)? {
-            let name = entry?.file_name().to_string_lossy().into_owned();
-            if name.starts_with(UNFINISHED) || name.ends_with(EXTENSION) && !own.contains(&name) {
-                fs::remove_file(folder.join(name))?;
-            }
-        }
-        Ok(())
+        let own = BTreeSet::from_iter(self.files.iter().map(Stored::name));
+        remove_files(folder, |name| {
+            name.starts_with(UNFINISHED) || name.ends_with(EXTENSION) && !own.contains(name)
+        })
     }
 }

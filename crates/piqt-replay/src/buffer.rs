@@ -9,10 +9,15 @@ use rand::{Rng, RngExt};
 
 /// An episode, or an entry that stands for one on a server.
 pub trait Held {
+    /// How many actions were taken.
     fn steps(&self) -> usize;
+    /// What it takes of a replay's budget.
     fn bytes(&self) -> usize;
+    /// Its task's skill.
     fn skill(&self) -> &str;
+    /// Whether it ended in success.
     fn is_success(&self) -> bool;
+    /// Whether the explorer played it.
     fn is_scripted(&self) -> bool;
 }
 
@@ -52,6 +57,7 @@ impl<E> Clone for Transition<'_, E> {
     }
 }
 
+/// The transitions of one pass.
 pub struct Sample<'a, E = Episode> {
     pub transitions: Vec<Transition<'a, E>>,
     /// This many, at the front, were drawn from examples alone.
@@ -114,6 +120,7 @@ impl<E: Held> Pools<E> {
     }
 }
 
+/// The newest episodes that fit a budget, drawn from evenly by skill.
 pub struct Replay<E = Episode> {
     budget: usize,
     bytes: usize,
@@ -204,6 +211,7 @@ impl<E: Held> Replay<E> {
         self.first..self.first + self.episodes.len() as u64
     }
 
+    /// One of those held, by its number.
     pub fn episode(&self, number: u64) -> &E {
         &self.episodes[(number - self.first) as usize]
     }
@@ -213,6 +221,7 @@ impl<E: Held> Replay<E> {
         self.all.0.values().map(Pool::steps).map(|steps| steps.end - steps.start).sum()
     }
 
+    /// What they take of the budget.
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -5,11 +5,12 @@ use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-use piqt_core::Episode;
+use piqt_core::{Episode, check_version, take_at_most};
 
 const MAGIC: &[u8; 8] = b"piqt-eps";
 const VERSION: u32 = 1;
 
+/// Writes a whole episode file.
 pub fn write_episodes(mut out: impl Write, episodes: &[&Episode]) -> Result<()> {
     out.write_all(MAGIC)?;
     out.write_all(&VERSION.to_le_bytes())?;
@@ -18,17 +19,13 @@ pub fn write_episodes(mut out: impl Write, episodes: &[&Episode]) -> Result<()> 
     Ok(())
 }
 
-pub fn read_episodes(mut input: impl Read) -> Result<Vec<Episode>> {
+/// The episodes of a file, which may unpack to at most `megabytes`.
+pub fn read_episodes(mut input: impl Read, megabytes: u64) -> Result<Vec<Episode>> {
     let (mut magic, mut version) = ([0; 8], [0; 4]);
     ensure!(input.read_exact(&mut magic).is_ok() && magic == *MAGIC, "it is not a piqt episode file");
     input.read_exact(&mut version).context("it is cut short")?;
-    let version = u32::from_le_bytes(version);
-    ensure!(
-        version == VERSION,
-        "it has format version {version} and this piqt reads {VERSION}; upgrade piqt"
-    );
-    let mut bytes = Vec::new();
-    FrameDecoder::new(input).read_to_end(&mut bytes).context("it is damaged")?;
+    check_version(u32::from_le_bytes(version), VERSION)?;
+    let bytes = take_at_most(FrameDecoder::new(input), megabytes, Vec::new()).context("it is damaged")?;
     postcard::from_bytes(&bytes).context("it is damaged")
 }
 
@@ -46,7 +43,7 @@ mod tests {
     #[test]
     fn episodes_come_back_as_written() {
         let (episodes, bytes) = written();
-        assert_eq!(read_episodes(&bytes[..]).unwrap(), episodes);
+        assert_eq!(read_episodes(&bytes[..], 1).unwrap(), episodes);
     }
 
     #[test]
@@ -56,16 +53,16 @@ mod tests {
             let mut flipped = bytes.clone();
             flipped[at] ^= 1 << (at % 8);
             for damaged in [&bytes[..at], &flipped] {
-                assert!(read_episodes(damaged).ok().is_none_or(|read| read == episodes), "at byte {at}");
+                assert!(read_episodes(damaged, 1).ok().is_none_or(|read| read == episodes), "at byte {at}");
             }
         }
-        assert!(read_episodes(&bytes[..bytes.len() / 2]).is_err());
+        assert!(read_episodes(&bytes[..bytes.len() / 2], 1).is_err());
     }
 
     #[test]
     fn a_newer_version_is_named() {
         let (_, mut bytes) = written();
         bytes[8] = 9;
-        assert!(read_episodes(&bytes[..]).unwrap_err().to_string().contains("version 9"));
+        assert!(read_episodes(&bytes[..], 1).unwrap_err().to_string().contains("version 9"));
     }
 }

@@ -19,6 +19,7 @@ impl Limiter {
         (self.owed / self.length.max(1.0)).round() as usize
     }
 
+    /// Environment steps that are still to be collected; negative when collection is ahead.
     pub fn owed(&self) -> f64 {
         self.owed
     }

@@ -13,6 +13,7 @@ pub struct Outlook {
     pub steps: Vec<usize>,
 }
 
+/// All that the losses read of one transition.
 #[derive(Debug, PartialEq)]
 pub struct Row<'a> {
     pub context: &'a Context,
@@ -37,6 +38,7 @@ impl<'a> Row<'a> {
 }
 
 impl<'a> Transition<'a> {
+    /// What the losses read of it.
     pub fn row(self, outlook: &Outlook) -> Row<'a> {
         let Self { episode, step } = self;
         let later =

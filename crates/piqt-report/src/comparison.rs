@@ -13,6 +13,7 @@ pub const SPLITS: [Split; 2] = [Split::Train, Split::HeldOut];
 /// A baseline counts as half way if its success is this near 50%.
 const HALF_WAY: f64 = 0.15;
 
+/// One run, as a report shows it.
 #[derive(Default)]
 pub struct Run {
     pub results: Results,
@@ -29,6 +30,7 @@ pub struct Arm {
     pub runs: Vec<Run>,
 }
 
+/// Arms that are shown side by side.
 pub struct Comparison {
     pub title: String,
     /// The first is the baseline.
@@ -49,6 +51,7 @@ impl Axis {
     }
 }
 
+/// How far an arm is ahead of the baseline at one point.
 #[derive(Debug, Serialize)]
 pub struct Difference {
     pub arm: String,
@@ -129,6 +132,7 @@ impl Comparison {
         self.runs().filter_map(|run| run.last(Split::Train)).all(|score| score.success.is_some())
     }
 
+    /// Each arm against the baseline.
     pub fn differences(&self) -> Vec<Difference> {
         let Some((baseline, others)) = self.arms.split_first() else { return Vec::new() };
         let (is_success, mut differences) = (self.is_success(), Vec::new());

@@ -22,6 +22,7 @@ pub struct Measured {
     pub episodes: Option<usize>,
 }
 
+/// An estimate with its confidence interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Interval {
     pub estimate: f64,

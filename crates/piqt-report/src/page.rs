@@ -179,6 +179,7 @@ fn section(comparison: &Comparison, alone: bool) -> Result<Markup> {
     })
 }
 
+/// One HTML page that needs no other file.
 pub fn page(title: &str, comparisons: &[Comparison]) -> Result<String> {
     let alone = comparisons.len() == 1;
     let page = html! {

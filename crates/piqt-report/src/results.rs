@@ -38,6 +38,7 @@ pub struct Point {
 }
 
 impl Point {
+    /// `None` if that split was not evaluated.
     pub fn score(&self, split: Split) -> Option<&Score> {
         if split == Split::Train { Some(&self.train) } else { self.held_out.as_ref() }
     }
@@ -65,6 +66,7 @@ pub struct Played {
     pub td_error: f32,
 }
 
+/// What a run's `results.json` holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
     /// In order of their steps.
@@ -100,6 +102,7 @@ pub struct Landscape {
     pub values: Vec<Vec<f32>>,
 }
 
+/// One episode as a GIF.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clip {
     pub task: String,

@@ -21,6 +21,7 @@ const WRITE_LIMIT: Duration = Duration::from_secs(30);
 /// The key of a request that starts an episode. openpi's own `reset()` sends nothing.
 const RESET: &str = "reset";
 
+/// A policy's reply to an observation.
 pub struct Answer {
     pub action: Vec<f32>,
     pub value: f32,
@@ -31,6 +32,7 @@ pub struct Answer {
 /// One connection's policy. It is told whether the observation starts an episode.
 pub type Actor = Box<dyn FnMut(&Fields, bool) -> Result<Answer>>;
 
+/// A policy server that is bound to its port.
 pub struct Server {
     listener: TcpListener,
     api_key: Option<String>,
@@ -41,6 +43,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Refuses any but a loopback address without an API key.
     pub fn bind(host: &str, port: u16, api_key: Option<String>, interface: &Interface) -> Result<Self> {
         let usable = |key: &String| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(
@@ -73,6 +76,7 @@ impl Server {
         })
     }
 
+    /// Where it listens.
     pub fn address(&self) -> Result<SocketAddr> {
         Ok(self.listener.local_addr()?)
     }

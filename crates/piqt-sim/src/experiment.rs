@@ -22,6 +22,7 @@ pub enum Told {
     Language,
 }
 
+/// A world's stage, robot, objects and tasks, loaded and checked.
 pub struct Experiment {
     /// In the order that `Env::reset` indexes them.
     pub tasks: Vec<Task>,

@@ -6,6 +6,7 @@ use crate::robot::Tool;
 pub const TICK_SECONDS: f32 = 1.0 / 60.0;
 /// An action lasts 0.4 s.
 pub const TICKS: usize = 24;
+/// Control steps in a second of simulated time.
 pub const STEPS_A_SECOND: f64 = (1.0 / TICK_SECONDS).round() as f64 / TICKS as f64;
 
 #[derive(Clone, Copy)]

@@ -2,18 +2,22 @@
 
 use anyhow::Result;
 use piqt_core::in_range;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::networks::check_size;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// How `piqt sim2real train` trains its generators.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct GanConfig {
     /// Simulated frames in a step, and as many photos.
     pub batch: usize,
+    /// Adam's rate at the first step.
     pub learning_rate: f64,
     /// The step by which the learning rate has halved; zero keeps it constant.
     pub decay_steps: u64,
+    /// The cycle loss's weight.
     pub cycle_weight: f64,
 }
 
@@ -23,12 +27,13 @@ impl Default for GanConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// The detector of `piqt sim2real train`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct DetectorConfig {
-    /// Of its consistency loss. Zero gives a plain CycleGAN.
+    /// The weight of its consistency loss; 0 gives a plain CycleGAN.
     pub weight: f64,
-    /// The gradient steps that it takes before it is frozen.
+    /// The gradient steps that it takes before it is frozen, in at most 30% of a call's `--minutes`.
     pub steps: u64,
 }
 

@@ -19,7 +19,7 @@ use crate::generator::Generator;
 use crate::networks::{Critic, Maker, Painter};
 use crate::trained::Trained;
 
-const FORMAT: Format = Format { name: "piqt-sim2real", version: 1 };
+const FORMAT: Format = Format { name: "piqt-sim2real", version: 1, max_mb: 2048 };
 const DETECTOR_BATCH: usize = 16;
 const DETECTOR_RATE: f64 = 4e-3;
 /// The generator that is kept is a mean over about this many steps, since a GAN never settles.
@@ -38,6 +38,7 @@ struct Critics {
     sim: Critic,
 }
 
+/// How far training has come.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub detector_step: u64,
@@ -45,6 +46,7 @@ pub struct Counters {
     pub seconds: f64,
 }
 
+/// One step's losses.
 pub struct Losses {
     pub adversarial: f32,
     pub cycle: f32,
@@ -52,6 +54,7 @@ pub struct Losses {
     pub critics: f32,
 }
 
+/// All of RetinaGAN's training state.
 pub struct Gan {
     pub counters: Counters,
     config: (GanConfig, DetectorConfig),
@@ -168,6 +171,7 @@ impl Gan {
         translated.loss(first.clone()) + (cycled.clone().loss(first) + cycled.loss(second)) * 0.5
     }
 
+    /// The generator towards the photos, as it is now.
     pub fn generator(&self) -> Result<Generator> {
         Generator::new(self.size, self.counters.step, to_host(self.average.clone())?)
     }
@@ -185,6 +189,7 @@ impl Gan {
         names.zip(all).chain([("average".into(), &mut self.average)])
     }
 
+    /// Writes all that a resume needs.
     pub fn save(&mut self, path: &Path) -> Result<()> {
         let state = self.state().map(|(name, tensor)| Ok((name, to_host(tensor.clone())?)));
         let state = state.collect::<Result<Vec<_>>>()?;
@@ -196,6 +201,7 @@ impl Gan {
         tensor_file::write(path, FORMAT, &self.counters, tensors.collect())
     }
 
+    /// Takes on what `save` wrote.
     pub fn restore(&mut self, path: &Path) -> Result<()> {
         let mut restore = || {
             let (counters, mut tensors) = tensor_file::read(path, FORMAT)?;

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::frames::{Colours, download, noise, upload};
 use crate::networks::{Maker, Painter};
 
-const FORMAT: Format = Format { name: "piqt-generator", version: 1 };
+const FORMAT: Format = Format { name: "piqt-generator", version: 1, max_mb: 64 };
 const WEIGHTS: &str = "weights";
-const MAX_MB: u64 = 64;
 
 #[derive(Serialize, Deserialize)]
 struct Info {
@@ -39,6 +38,7 @@ impl Generator {
         Self::from_bytes(&tensor_file::encode(FORMAT, &Info { image, step }, tensors)?)
     }
 
+    /// From a generator file's contents.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let (Info { image, .. }, mut tensors) = tensor_file::decode(bytes, FORMAT)?;
         let mut painter =
@@ -49,8 +49,9 @@ impl Generator {
         Ok(Self { painter: painter.into(), size: image, bytes: bytes.into() })
     }
 
+    /// From its file.
     pub fn load(path: &Path) -> Result<Self> {
-        let load = || Self::from_bytes(&read_at_most(path, MAX_MB)?);
+        let load = || Self::from_bytes(&read_at_most(path, FORMAT.max_mb)?);
         load().with_context(|| format!("cannot load the generator {}", path.display()))
     }
 
@@ -61,6 +62,7 @@ impl Generator {
     }
 }
 
+/// An environment whose frames pass through a generator.
 pub struct Translated {
     env: Box<dyn Env>,
     generator: Generator,
@@ -68,6 +70,7 @@ pub struct Translated {
 }
 
 impl Translated {
+    /// Fails if the generator serves another size of frame.
     pub fn new(env: Box<dyn Env>, generator: Generator) -> Result<Self> {
         let ([height, width], own) = (generator.size, env.spec().image);
         ensure!(

@@ -6,6 +6,7 @@ use anyhow::Result;
 use piqt_core::outside::Embed;
 use piqt_core::{Context, EMBEDDING_DIM, Env, Observation, Spec, Step, Task};
 
+/// An environment whose sentences reach the policy as embeddings.
 pub struct Embedded<E> {
     env: E,
     spec: Spec,

@@ -31,6 +31,7 @@ struct Config {
     vocab_size: usize,
 }
 
+/// The frozen sentence encoder.
 pub struct Encoder {
     tokenizer: Tokenizer,
     vocabulary: Vocabulary,

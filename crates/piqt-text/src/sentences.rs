@@ -15,11 +15,12 @@ use crate::encoder::Encoder;
 use crate::table;
 
 /// A tensor a sentence, named by it.
-const SHIPPED: &[u8] = include_bytes!("../../../assets/sentences.safetensors");
+const SHIPPED: &[u8] = piqt_assets::SENTENCES;
 /// Later sentences are embedded each time, so that a server's memory has a bound.
 const MAX_KEPT: usize = 50_000;
 const MAX_BYTES: usize = 16 << 10;
 
+/// Embeds sentences: the built-in ones from a table, and any others with the encoder.
 pub struct Sentences {
     known: RwLock<HashMap<String, Vec<f32>>>,
     folder: Option<PathBuf>,
@@ -76,6 +77,7 @@ impl Sentences {
         Ok(embeddings.into_iter().flatten().collect())
     }
 
+    /// The same as a function.
     pub fn embedder(self: &Arc<Self>) -> Arc<Embed> {
         let sentences = self.clone();
         Arc::new(move |sentence| Ok(sentences.embed(&[sentence])?.remove(0)))

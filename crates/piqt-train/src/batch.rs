@@ -40,6 +40,7 @@ pub struct Present {
 }
 
 impl Batch {
+    /// From transitions of a replay in this process.
     pub fn new(sample: &Sample, preprocessor: &Preprocessor, config: &Config, rng: &mut Stream) -> Self {
         let outlook = config.outlook();
         let rows = Vec::from_iter(sample.transitions.iter().map(|transition| transition.row(&outlook)));

@@ -14,11 +14,13 @@ use piqt_replay::{Archive, Limiter};
 use serde::{Deserialize, Serialize};
 
 use crate::feed::Cursor;
+use crate::policy::{PolicyInfo, Snapshot};
+use crate::round::{Open, Span};
 use crate::tensor_file::{self, Format};
 use crate::to_host;
 use crate::trainer::{Counters, Trainer, empty_replay};
 
-const FORMAT: Format = Format { name: "piqt-checkpoint", version: 1 };
+const FORMAT: Format = Format { name: "piqt-checkpoint", version: 1, max_mb: 20_480 };
 const STATE: &str = "state.safetensors";
 
 #[derive(Serialize, Deserialize)]
@@ -29,8 +31,14 @@ struct Info {
     model: ModelConfig,
     replay: Archive,
     dataset: Option<Cursor>,
+    /// A round that was paused, and how many of the newest episodes are its own.
+    round: Option<(Span, u64)>,
 }
 
+/// What a paused round adds: its collectors' weights, and both lagged networks a step ago.
+const PAUSED: [&str; 3] = ["round.acting", "round.first", "round.second"];
+
+/// Whether `folder` holds a checkpoint.
 pub fn is_checkpoint(folder: &Path) -> bool {
     folder.join(STATE).exists()
 }
@@ -59,20 +67,32 @@ impl Trainer {
         let held = self.replay.numbers();
         if !held.is_empty() {
             self.archive.forget_before(held.start);
-            let unsaved = (self.archive.numbers().end..held.end).map(|number| self.replay.episode(number));
-            self.archive.append(folder, &Vec::from_iter(unsaved))?;
         }
+        let fresh = self.open.as_ref().map_or(&[][..], |open| &open.fresh);
+        let episode = |number: u64| {
+            number.checked_sub(held.end).map_or_else(|| self.replay.episode(number), |i| &fresh[i as usize])
+        };
+        let unsaved = (self.archive.numbers().end..held.end + fresh.len() as u64).map(episode);
+        self.archive.append(folder, &Vec::from_iter(unsaved))?;
         self.save_state(folder)?;
         self.archive.sweep(folder)
     }
 
     /// It refuses weights that are not finite, so the last good checkpoint stays.
     fn save_state(&self, folder: &Path) -> Result<()> {
-        let tensors = self
+        let mut tensors = self
             .tensors()
             .into_iter()
             .map(|(name, tensor)| Ok((name, to_host(tensor)?)))
             .collect::<Result<Vec<_>>>()?;
+        if let Some(open) = &self.open {
+            let [first, second] = self.learning.updater.before.clone().map(to_host);
+            tensors.extend(PAUSED.map(String::from).into_iter().zip([
+                open.acting.weights.clone(),
+                first?,
+                second?,
+            ]));
+        }
         let finite = tensors.iter().flat_map(|(_, values)| values).all(|value| value.is_finite());
         ensure!(
             finite,
@@ -88,6 +108,7 @@ impl Trainer {
             model,
             replay: self.archive.clone(),
             dataset,
+            round: self.open.as_ref().map(|open| (open.span.clone(), open.fresh.len() as u64)),
         };
         let tensors = tensors.iter().map(|(name, values)| (name.clone(), vec![values.len()], &values[..]));
         tensor_file::write(&folder.join(STATE), FORMAT, &info, tensors.collect())
@@ -95,29 +116,33 @@ impl Trainer {
 
     /// Takes on the whole state of a checkpoint, or fails.
     pub fn restore(&mut self, folder: &Path) -> Result<()> {
-        let dataset = self.restore_info(folder)?;
+        let Info { dataset, round, .. } = self.restore_info(folder)?;
         if let Some((feed, cursor)) = self.feed.as_mut().zip(dataset) {
             feed.restore(cursor)?;
         }
-        self.replay = empty_replay(&self.config, self.archive.numbers().start);
+        let (held, fresh) = (self.archive.numbers(), round.map_or(0, |(_, fresh)| fresh));
+        self.replay = empty_replay(&self.config, held.start);
         self.archive.read(folder, |episode| {
-            self.replay.push(episode);
+            match self.open.as_mut().filter(|_| self.replay.numbers().end + fresh >= held.end) {
+                Some(open) => open.fresh.push(episode),
+                None => self.replay.push(episode),
+            }
             Ok(())
         })
     }
 
-    /// Takes on all of a checkpoint but its episodes.
+    /// Takes on all of a checkpoint but its episodes and any paused round.
     pub fn restore_networks(&mut self, folder: &Path) -> Result<()> {
-        self.restore_info(folder).map(drop)
+        self.restore_info(folder).map(|_| self.open = None)
     }
 
-    fn restore_info(&mut self, folder: &Path) -> Result<Option<Cursor>> {
+    fn restore_info(&mut self, folder: &Path) -> Result<Info> {
         let path = folder.join(STATE);
         let info = self
             .restore_state(&path)
             .with_context(|| format!("cannot use the checkpoint {}", path.display()))?;
-        (self.counters, self.limiter, self.archive) = (info.counters, info.limiter, info.replay);
-        Ok(info.dataset)
+        (self.counters, self.limiter, self.archive) = (info.counters, info.limiter, info.replay.clone());
+        Ok(info)
     }
 
     fn restore_state(&mut self, path: &Path) -> Result<Info> {
@@ -138,8 +163,14 @@ impl Trainer {
             networks.try_into().expect("four networks come before the moments");
         weights::assign(&mut learner.agent, &online);
         learner.step = info.counters.step;
-        updater.first.set_weights(first);
-        updater.second.set_weights(second);
+        if let Some((span, _)) = info.round.clone() {
+            let [acting, before @ ..] = PAUSED.map(|name| stored.take(name, first.dims()[0]));
+            let [a, b] = before.map(|values| anyhow::Ok(matrix(values?, 1, &first.device()).flatten(0, 1)));
+            updater.before = [a?, b?];
+            let info = PolicyInfo::new(&self.config, &self.interface, span.steps.start);
+            self.open = Some(Open { span, acting: Snapshot { info, weights: acting? }, fresh: Vec::new() });
+        }
+        updater.set_weights([first, second]);
         updater.queued = queued;
         Ok(info)
     }

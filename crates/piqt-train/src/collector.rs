@@ -8,6 +8,7 @@ use piqt_core::{EnvFactory, Episode, Role, Seed, Split, TaskSampler};
 
 use crate::rollout::{Behaviour, play_many};
 
+/// Plays training episodes, each from the stream of its number.
 pub struct Collector {
     pub make_env: Arc<EnvFactory>,
     tasks: TaskSampler,
@@ -15,6 +16,7 @@ pub struct Collector {
 }
 
 impl Collector {
+    /// Fails if there is no training task.
     pub fn new(make_env: Arc<EnvFactory>, seed: Seed) -> Result<Self> {
         Ok(Self { tasks: TaskSampler::new(make_env()?.tasks(), Split::Train)?, make_env, seed })
     }

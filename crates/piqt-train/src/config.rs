@@ -5,52 +5,74 @@ use piqt_algo::Cem;
 use piqt_core::in_range;
 use piqt_model::ModelConfig;
 use piqt_replay::{Outlook, Shares};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a run learns from. Flags of the same names set these too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// The file's format version.
     pub version: u32,
-    /// Where episodes are played: in at most one of these two.
+    /// A built-in world's name, or an experiment's file.
     pub experiment: Option<String>,
+    /// A Gymnasium environment as `MODULE:ID`, in place of an experiment.
     pub gym: Option<String>,
+    /// A folder of logged episodes.
     pub dataset: Option<String>,
+    /// `laptop`, `paper` or `debug`.
     pub preset: String,
+    /// Decides every random draw.
     pub seed: u64,
-    /// The environment's own settings, which training only stores.
+    /// The environment's own table, whose keys are further down.
     pub env: serde_json::Value,
+    /// The network.
     pub model: ModelConfig,
     /// The search that the policy acts with.
     pub cem: Cem,
+    /// Bellman targets and the lagged networks.
     pub target: TargetConfig,
+    /// The predictive-information loss.
     pub ceb: CebConfig,
+    /// The loss that puts an example's action above others.
     pub ranking: RankingConfig,
+    /// The loss that predicts how the arm's state is going to change.
     pub foresight: ForesightConfig,
+    /// Batches and the optimiser.
     pub learner: LearnerConfig,
+    /// The episodes that are learned from.
     pub replay: ReplayConfig,
+    /// How a dataset is learned from.
     pub data: DataConfig,
+    /// How episodes are played.
     pub collect: CollectConfig,
+    /// Budgets, logs and checkpoints.
     pub run: RunConfig,
+    /// Training through a generator.
     #[serde(default, skip_serializing_if = "Sim2realConfig::is_off")]
     pub sim2real: Sim2realConfig,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The `[sim2real]` section.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sim2realConfig {
-    /// The path of the generator that the world's frames pass through, or empty. Training only stores it.
+    /// The file or folder of a generator that the world's frames pass through; empty for none.
     pub generator: String,
 }
 
 impl Sim2realConfig {
+    /// Whether there is no generator.
     pub fn is_off(&self) -> bool {
         self.generator.is_empty()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[target]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TargetConfig {
+    /// γ.
     pub discount: f64,
     /// The share of itself that the first lagged network keeps each step.
     pub polyak: f64,
@@ -62,24 +84,29 @@ pub struct TargetConfig {
     pub cem: Cem,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[ceb]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CebConfig {
-    /// Zero gives plain QT-Opt.
+    /// Its weight; 0 gives plain QT-Opt.
     pub weight: f64,
+    /// The weight of compression; 0 drops it.
     pub beta: f64,
+    /// The forward encoder's concentration.
     pub kappa_e: f64,
+    /// The backward encoder's concentration.
     pub kappa_b: f64,
     /// In the `camera` form, how many steps on the future is.
     pub horizon: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[ranking]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RankingConfig {
-    /// Zero turns the loss off.
+    /// Its weight; 0 turns it off.
     pub weight: f64,
-    /// The step by which the weight has halved; zero keeps it constant.
+    /// The step by which the weight has halved, as 1 / (1 + step / this); 0 keeps it constant.
     pub fade_steps: u64,
     /// Actions ranked against the one taken: half uniform, half near it.
     pub rivals: usize,
@@ -89,29 +116,37 @@ pub struct RankingConfig {
     pub sharpness: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[foresight]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ForesightConfig {
-    /// Zero turns the loss off.
+    /// Its weight; 0 turns it off.
     pub weight: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How gradients move the weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OptimizerKind {
+    /// Adam.
     Adam,
+    /// SGD with momentum.
     Sgd,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[learner]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LearnerConfig {
+    /// Transitions in a gradient step.
     pub batch: usize,
-    /// The most transitions in one pass. A larger batch is split, and its gradients averaged.
+    /// The most transitions in one pass. A larger batch must be a multiple of it, and is split.
     pub micro_batch: usize,
+    /// What takes the step.
     pub optimizer: OptimizerKind,
+    /// The rate at the first step.
     pub learning_rate: f64,
-    /// The step by which the learning rate has halved; zero keeps it constant.
+    /// The step by which the rate has halved, as 1 / (1 + step / this); 0 keeps it constant.
     pub decay_steps: u64,
     /// SGD's momentum, or Adam's β₁.
     pub momentum: f64,
@@ -119,33 +154,39 @@ pub struct LearnerConfig {
     pub weight_decay: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[replay]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplayConfig {
+    /// The replay's budget. The oldest episodes make room.
     pub memory_mb: usize,
     /// The share of each batch that is drawn from examples alone: the explorer's and the dataset's successes.
+    /// The ranking and foresight losses learn from these. Skills have equal shares of these rows, and of the
+    /// rest.
     pub success_share: f64,
     /// Whether the policy's own successes are examples too.
     pub own_examples: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[data]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DataConfig {
     /// Whether each of the dataset's episodes ends in success, whatever its rewards say.
     pub demonstrations: bool,
     /// The dataset's share of each batch, if episodes are collected too.
     pub share: f64,
-    /// The most of it to hold. A larger dataset streams.
+    /// The most of it to hold, with images at the network's size. A larger dataset streams.
     pub memory_mb: usize,
-    /// Steps that stream in for each gradient step.
+    /// Steps that stream in for each gradient step, if it does not fit.
     pub ratio: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[collect]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CollectConfig {
-    /// Episodes from the scripted explorer before learning starts.
+    /// The explorer's episodes, or without one random episodes, before learning starts.
     pub scripted_episodes: u64,
     /// The share of later episodes that the explorer plays.
     pub scripted_share: f64,
@@ -159,16 +200,21 @@ pub struct CollectConfig {
     pub noise: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The `[run]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunConfig {
     /// The budget when the command line gives none.
     pub minutes: f64,
+    /// The time between log lines.
     pub log_seconds: f64,
+    /// The time between checkpoints.
     pub checkpoint_seconds: f64,
     /// Gradient steps between the evaluations that go in the log; zero for none.
     pub eval_steps: u64,
+    /// The size of those evaluations.
     pub eval_episodes: usize,
+    /// The size of the last evaluation.
     pub final_eval_episodes: usize,
 }
 
@@ -189,6 +235,7 @@ pub(crate) fn decay(step: u64, half_life: u64) -> f64 {
     if half_life == 0 { 1.0 } else { 1.0 / (1.0 + step as f64 / half_life as f64) }
 }
 
+/// Refuses sizes out of range. `key` is the section's name.
 pub fn validate_cem(key: &str, cem: &Cem) -> Result<()> {
     in_range(&format!("{key}.samples"), cem.samples, 1..=1024)?;
     in_range(&format!("{key}.elites"), cem.elites, 1..=cem.samples)?;
@@ -198,6 +245,7 @@ pub fn validate_cem(key: &str, cem: &Cem) -> Result<()> {
 }
 
 impl Config {
+    /// The format of `config.toml`.
     pub const VERSION: u32 = 1;
 
     /// The foresight loss's steps, then the predictive-information loss's.

@@ -13,6 +13,7 @@ use crate::rollout::{Behaviour, play_many};
 const KEPT: u64 = 300;
 const KEPT_BYTES: usize = 256 << 20;
 
+/// One of an evaluation's first episodes.
 #[derive(Clone, Debug)]
 pub struct Kept {
     pub episode: Episode,
@@ -22,6 +23,7 @@ pub struct Kept {
     pub scene: u64,
 }
 
+/// How a policy fared. `piqt eval --json` prints it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
     pub success: f64,

@@ -15,11 +15,13 @@ use crate::config::DataConfig;
 
 /// A dataset, in blocks of episodes that are cheap to read together.
 pub trait Logged: Send + Sync {
+    /// How many there are.
     fn blocks(&self) -> usize;
 
     /// In all. It tells a resumed run if the dataset has changed.
     fn steps(&self) -> u64;
 
+    /// A block's episodes, in the network's terms.
     fn read(&self, block: usize) -> Result<Vec<Episode>>;
 
     /// The block that is read as this `number`, in passes that each have an order of their own.
@@ -43,6 +45,7 @@ pub(crate) struct Cursor {
     dataset_steps: u64,
 }
 
+/// As much of a dataset as is held.
 pub struct Feed {
     pub replay: Replay,
     pub(crate) cursor: Cursor,

@@ -34,6 +34,7 @@ struct Sent<'a> {
 }
 
 impl Labelled {
+    /// How many transitions it has.
     pub fn rows(&self) -> usize {
         self.targets.dims()[0]
     }
@@ -42,6 +43,7 @@ impl Labelled {
         self.seed.stream(Role::Learning, 0)
     }
 
+    /// As it travels between processes.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let Present { tasks, states, actions, examples, ranked, changes } = &self.present;
         let [a, b, c] = [&tasks.overlays, &states.images, &states.closeups]

@@ -12,6 +12,7 @@ use crate::losses::Losses;
 use crate::objective::{Objective, Part};
 use crate::optimizer::Optimizer;
 
+/// The online network and its optimiser.
 pub struct Learner {
     pub agent: Agent,
     pub(crate) optimizer: Optimizer,
@@ -29,6 +30,7 @@ pub struct Learner {
 }
 
 impl Learner {
+    /// The run's seed decides the initial weights.
     pub fn new(architecture: &Architecture, config: &Config, device: &Device) -> Self {
         let agent = Agent::new(
             architecture,

@@ -22,6 +22,7 @@ pub struct Learning {
 }
 
 impl Learning {
+    /// The lagged networks start as copies of the online one.
     pub fn new(architecture: &Architecture, config: &Config, device: &Device) -> Self {
         let learner = Learner::new(architecture, config, device);
         let updater = Updater::new(architecture, config, weights::flatten(&learner.agent.q));
@@ -37,10 +38,12 @@ impl Learning {
     /// Takes up to `steps` gradient steps, fewer if `stop` says so, and returns the last losses.
     ///
     /// The updater labels the next batch while the learner works on this one, so a label may be one
-    /// step behind the lagged networks, as in the paper's asynchronous system.
+    /// step behind the lagged networks, as in the paper's asynchronous system. So is the first label if this
+    /// call `goes_on` with one that was cut short.
     pub fn run(
         &mut self,
         steps: u64,
+        goes_on: bool,
         sample: &(impl Fn(&mut Stream) -> Batch + Sync),
         stop: &(impl Fn() -> bool + Sync),
     ) -> Option<Losses> {
@@ -53,7 +56,8 @@ impl Learning {
             };
             Option::<Vec<_>>::from_iter((step * *passes..(step + 1) * *passes).map(part))
         };
-        let (mut next, mut last) = (label(updater, learner.step), None);
+        let first = |updater: &Updater| label(updater, learner.step);
+        let (mut next, mut last) = (if goes_on { updater.as_before(first) } else { first(updater) }, None);
         while let Some(parts) = next {
             let after = learner.step + 1;
             let (mut learn, label_next) = (|parts| learner.learn(parts, stop), || label(updater, after));

@@ -17,6 +17,7 @@ mod optimizer;
 mod pilot;
 mod policy;
 mod rollout;
+mod round;
 pub mod tensor_file;
 mod trainer;
 mod updater;
@@ -36,7 +37,8 @@ pub use optimizer::Optimizer;
 pub use pilot::Pilot;
 pub use policy::{Decision, Policy, PolicyInfo, Snapshot, fused};
 pub use rollout::{Behaviour, Worker, play_many};
-pub use trainer::{Counters, Round, Supply, Trainer};
+pub use round::Round;
+pub use trainer::{Counters, Supply, Trainer};
 pub use updater::Updater;
 
 use burn::tensor::Tensor;

@@ -5,6 +5,7 @@ use burn::tensor::Tensor;
 
 use crate::config::{LearnerConfig, OptimizerKind, decay};
 
+/// The state of Adam or SGD.
 pub struct Optimizer {
     config: LearnerConfig,
     /// Adam's two moments, or SGD's velocity. They start at zero.
@@ -12,6 +13,7 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
+    /// For weights of this size and on their device.
     pub fn new(config: LearnerConfig, weights: &Tensor<1>) -> Self {
         let count = if config.optimizer == OptimizerKind::Adam { 2 } else { 1 };
         Self { config, moments: (0..count).map(|_| weights.zeros_like()).collect() }

@@ -11,6 +11,7 @@ use rand::Rng;
 
 use crate::policy::{Decision, Policy, Snapshot};
 
+/// A policy that takes an environment's own observations, and answers in its units.
 pub struct Pilot {
     pub interface: Interface,
     /// With it, a command can stand in for an episode's markers.
@@ -28,6 +29,7 @@ pub struct Pilot {
 }
 
 impl Pilot {
+    /// `seed` decides the search's candidates.
     pub fn new(snapshot: &Snapshot, device: &Device, embed: Arc<Embed>, seed: Seed) -> Result<Self> {
         Ok(Self {
             interface: snapshot.info.interface.clone(),

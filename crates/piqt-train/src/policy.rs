@@ -16,7 +16,7 @@ use crate::config::{Config, Sim2realConfig, validate_cem};
 use crate::tensor_file::{self, Format};
 use crate::to_host;
 
-const FORMAT: Format = Format { name: "piqt-policy", version: 1 };
+const FORMAT: Format = Format { name: "piqt-policy", version: 1, max_mb: 2048 };
 
 /// The fused op's settings for this search.
 pub fn fused(cem: Cem) -> Search {
@@ -47,11 +47,13 @@ pub struct Snapshot {
 }
 
 impl PolicyInfo {
+    /// For a run's policy after `step` gradient steps.
     pub fn new(config: &Config, interface: &Interface, step: u64) -> Self {
         let Config { experiment, gym, env, sim2real, model, cem, .. } = config.clone();
         Self { experiment, gym, env, sim2real, interface: interface.clone(), model, cem, step }
     }
 
+    /// Its network's layers and sizes.
     pub fn architecture(&self) -> Result<Architecture> {
         Architecture::new(&self.model, &self.interface.spec)
     }
@@ -72,12 +74,14 @@ impl PolicyInfo {
 }
 
 impl Snapshot {
+    /// Puts the weights on `device`.
     pub fn network(&self, device: &Device) -> Result<(Architecture, Frozen)> {
         let architecture = self.info.architecture()?;
         let network = Frozen::new(&architecture, matrix(self.weights.clone(), 1, device).flatten(0, 1));
         Ok((architecture, network))
     }
 
+    /// Writes a policy file.
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut rest = &self.weights[..];
         let tensors = self.info.layout()?.into_iter().map(|entry| {
@@ -87,6 +91,7 @@ impl Snapshot {
         tensor_file::write(path, FORMAT, &self.info, tensors.collect())
     }
 
+    /// Reads a policy file, and checks that it is whole.
     pub fn load(path: &Path) -> Result<Self> {
         let load = || {
             let (info, mut tensors) = tensor_file::read::<PolicyInfo>(path, FORMAT)?;
@@ -102,6 +107,7 @@ impl Snapshot {
     }
 }
 
+/// An action that the search chose.
 pub struct Decision {
     pub action: Vec<f32>,
     /// Q of that action.
@@ -118,6 +124,7 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Puts the network on `device`. Call `reset` before it acts.
     pub fn new(snapshot: &Snapshot, device: &Device) -> Result<Self> {
         let (architecture, network) = snapshot.network(device)?;
         Ok(Self { architecture, network, search: fused(snapshot.info.cem), start: None })

@@ -32,10 +32,12 @@ pub enum Behaviour<'a> {
 }
 
 impl<'a> Behaviour<'a> {
+    /// The policy without exploration.
     pub fn greedy(snapshot: &'a Snapshot, device: &'a Device) -> Self {
         Self::Learned { snapshot, device, epsilon: 0.0, noise: 0.0, scripted_share: 0.0 }
     }
 
+    /// The policy as collectors play it.
     pub fn exploring(snapshot: &'a Snapshot, device: &'a Device, config: CollectConfig) -> Self {
         let CollectConfig { epsilon, noise, scripted_share, .. } = config;
         Self::Learned { snapshot, device, epsilon, noise, scripted_share }
@@ -56,6 +58,7 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
+    /// One with an environment of its own.
     pub fn new(make_env: &EnvFactory, behaviour: Behaviour<'a>) -> Result<Self> {
         let policy = match behaviour {
             Behaviour::Learned { snapshot, device, .. } => Some(Policy::new(snapshot, device)?),

@@ -23,12 +23,14 @@ use crate::learning::Learning;
 use crate::losses::Losses;
 use crate::policy::{PolicyInfo, Snapshot};
 use crate::rollout::Behaviour;
+use crate::round::{Open, Round, Span};
 use crate::to_host;
 use crate::updater::Updater;
 
 /// Scripted episodes in one round, for each thread.
 const SCRIPTED_ROUND: u64 = 32;
 
+/// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counters {
     /// Gradient steps.
@@ -37,21 +39,6 @@ pub struct Counters {
     pub episodes: u64,
     /// Wall time over every call of the run. Whoever holds the clock keeps it.
     pub seconds: f64,
-}
-
-/// What happened in a round.
-#[derive(Default)]
-pub struct Round {
-    /// Whether learning has yet to start, so that the explorer played alone or the dataset was read.
-    pub scripted: bool,
-    /// Whether each of the explorer's episodes succeeded, or once learning has started each of the policy's.
-    pub successes: Vec<bool>,
-    /// Of the same episodes, in the environment's own units.
-    pub returns: Vec<f64>,
-    pub episodes: usize,
-    /// The number and task of each episode that was dropped because the simulation broke down.
-    pub diverged: Vec<(u64, usize)>,
-    pub losses: Vec<(String, f64)>,
 }
 
 /// Where episodes come from: an environment, a dataset or both.
@@ -74,6 +61,7 @@ pub(crate) fn empty_replay(config: &Config, first: u64) -> Replay {
     replay
 }
 
+/// All of a run's state.
 pub struct Trainer {
     pub config: Config,
     pub counters: Counters,
@@ -85,11 +73,13 @@ pub struct Trainer {
     pub limiter: Limiter,
     /// The episodes that are already on disk.
     pub archive: Archive,
+    pub(crate) open: Option<Open>,
     collector: Option<Collector>,
     acting_device: Device,
 }
 
 impl Trainer {
+    /// A run at step 0.
     pub fn new(config: Config, supply: Supply, device: &Device) -> Result<Self> {
         config.validate()?;
         let (Supply { interface, make_env, logged }, seed) = (supply, Seed(config.seed));
@@ -103,6 +93,7 @@ impl Trainer {
             interface,
             limiter: Limiter::default(),
             archive: Archive::default(),
+            open: None,
             collector: make_env.map(|make_env| Collector::new(make_env, seed)).transpose()?,
             acting_device: if small { Device::flex() } else { device.clone() },
             architecture,
@@ -128,11 +119,12 @@ impl Trainer {
         Ok(Snapshot { info, weights: to_host(self.learning.updater.first.weights())? })
     }
 
+    /// Where collectors and evaluations run the policy.
     pub fn acting_device(&self) -> &Device {
         &self.acting_device
     }
 
-    /// Runs a round of at most `steps` gradient steps and `episodes` episodes, or less if `stop` says so.
+    /// Runs a round, or as much of it as `steps` gradient steps, `episodes` episodes and `stop` allow. The next call goes on with it.
     pub fn round(&mut self, steps: u64, episodes: u64, stop: &(impl Fn() -> bool + Sync)) -> Result<Round> {
         let (first, collect) = (self.counters.episodes, self.config.collect);
         if let Some(feed) = self.feed.as_mut().filter(|feed| feed.is_filling()) {
@@ -146,7 +138,9 @@ impl Trainer {
                 .min(episodes)
                 .min(SCRIPTED_ROUND * rayon::current_num_threads() as u64);
             let episodes = collector.collect(Behaviour::Scripted, first..first + count, stop)?;
-            return Ok(self.store(episodes, true));
+            let (round, sound) = self.count_episodes(episodes, true);
+            sound.into_iter().for_each(|episode| self.replay.push(episode));
+            return Ok(round);
         }
         match &self.feed {
             Some(feed) => {
@@ -158,29 +152,55 @@ impl Trainer {
             ),
         }
 
-        let steps = steps.min(collect.round_steps);
-        let count = episodes.min(self.limiter.request(collect.ratio * steps as f64) as u64);
-        let snapshot = self.snapshot()?;
-        let behaviour = Behaviour::exploring(&snapshot, &self.acting_device, collect);
+        if self.open.is_none() {
+            let (step, count) =
+                (self.counters.step, self.limiter.request(collect.ratio * collect.round_steps as f64));
+            let count = if self.collector.is_some() { count as u64 } else { 0 };
+            let span = Span { steps: step..step + collect.round_steps, episodes: first..first + count };
+            self.open = Some(Open { span, acting: self.snapshot()?, fresh: Vec::new() });
+        }
+        self.learn_and_collect(steps, episodes, stop)
+    }
+
+    fn learn_and_collect(
+        &mut self,
+        steps: u64,
+        episodes: u64,
+        stop: &(impl Fn() -> bool + Sync),
+    ) -> Result<Round> {
+        let Open { span, acting, .. } = self.open.as_ref().expect("a round has begun");
+        let (span, Counters { step, episodes: first, .. }) = (span.clone(), self.counters);
+        let end = span.steps.end.min(step.saturating_add(steps));
+        let numbers = first..span.episodes_by(end).clamp(first, first.saturating_add(episodes));
         let (config, replay, preprocessor) = (&self.config, &self.replay, &self.architecture.preprocessor);
-        let (feed, collector, before) = (self.feed.as_ref(), self.collector.as_ref(), self.counters.step);
+        let behaviour = Behaviour::exploring(acting, &self.acting_device, config.collect);
+        let (feed, collector) = (self.feed.as_ref(), self.collector.as_ref());
         let sample = |rng: &mut _| {
             let drawn = replay.sample_beside(feed.map(|feed| &feed.replay), config.shares(), rng);
             Batch::new(&drawn, preprocessor, config, rng)
         };
         let (losses, (episodes, blocks)) = rayon::join(
-            || self.learning.run(steps, &sample, stop),
+            || self.learning.run(end - step, step > span.steps.start, &sample, stop),
             || {
-                let episodes =
-                    collector.map(|collector| collector.collect(behaviour, first..first + count, stop));
-                (episodes.transpose(), feed.map(|feed| feed.read(feed.due(steps))).transpose())
+                let episodes = collector.map(|collector| collector.collect(behaviour, numbers, stop));
+                let blocks =
+                    feed.filter(|_| end == span.steps.end).map(|feed| feed.read(feed.due(span.length())));
+                (episodes.transpose(), blocks.transpose())
             },
         );
         let losses = self.count_steps(losses)?;
-        if let Some((feed, blocks)) = self.feed.as_mut().zip(blocks?) {
-            feed.store(blocks, self.counters.step - before);
+        let (round, sound) = self.count_episodes(episodes?.unwrap_or_default(), false);
+        self.open.as_mut().expect("a round has begun").fresh.extend(sound);
+        let (blocks, now) = (blocks?, self.counters);
+        if let Some(open) =
+            self.open.take_if(|_| [now.step, now.episodes] == [span.steps.end, span.episodes.end])
+        {
+            open.fresh.into_iter().for_each(|episode| self.replay.push(episode));
+            if let Some((feed, blocks)) = self.feed.as_mut().zip(blocks) {
+                feed.store(blocks, span.length());
+            }
         }
-        Ok(Round { losses, ..self.store(episodes?.unwrap_or_default(), false) })
+        Ok(Round { losses, ..round })
     }
 
     /// Brings the counters up to the learner, and reads its last losses.
@@ -204,17 +224,18 @@ impl Trainer {
         }
     }
 
-    fn store(&mut self, episodes: Vec<(Episode, f64)>, scripted: bool) -> Round {
-        let mut round = Round { scripted, ..Round::default() };
+    /// Also returns those that are fit to learn from.
+    fn count_episodes(&mut self, episodes: Vec<(Episode, f64)>, scripted: bool) -> (Round, Vec<Episode>) {
+        let (mut round, mut sound) = (Round { scripted, ..Round::default() }, Vec::new());
         for (episode, score) in episodes {
             self.count_episode(&episode, score, &mut round);
             if episode.ending == Ending::Diverged {
                 round.diverged.push((self.counters.episodes, episode.task));
             } else {
-                self.replay.push(episode);
+                sound.push(episode);
             }
         }
-        round
+        (round, sound)
     }
 
     /// Evaluates the policy as it is now, without exploration. `None` if there is no environment, or `stop`

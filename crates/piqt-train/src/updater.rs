@@ -13,6 +13,7 @@ use crate::config::{Config, TargetConfig};
 use crate::labelled::Labelled;
 use crate::policy::fused;
 
+/// The lagged networks, and the labelling that they serve.
 pub struct Updater {
     /// The Polyak average of the online network. It is also the policy.
     pub first: Frozen,
@@ -20,6 +21,8 @@ pub struct Updater {
     pub second: Frozen,
     /// What `second` becomes next.
     pub(crate) queued: Tensor<1>,
+    /// The weights of `first` and `second` before they last moved.
+    pub(crate) before: [Tensor<1>; 2],
     config: TargetConfig,
     /// Of the predictive-information loss, if it is on.
     form: Option<CebForm>,
@@ -27,10 +30,12 @@ pub struct Updater {
 }
 
 impl Updater {
+    /// Both lagged networks start from these flat `weights`.
     pub fn new(architecture: &Architecture, config: &Config, weights: Tensor<1>) -> Self {
         Self {
             first: Frozen::new(architecture, weights.clone()),
             second: Frozen::new(architecture, weights.clone()),
+            before: [weights.clone(), weights.clone()],
             queued: weights,
             config: config.target,
             form: (config.ceb.weight > 0.0).then_some(config.model.ceb_form),
@@ -38,6 +43,7 @@ impl Updater {
         }
     }
 
+    /// Adds each transition's Bellman target and its future.
     pub fn label(&self, batch: Batch, rng: &mut Stream) -> Labelled {
         let (device, rows) = (&self.first.device(), batch.rewards.len());
         let column = |values| matrix(values, 1, device).reshape([rows]);
@@ -75,8 +81,23 @@ impl Updater {
         Labelled { present: batch.present, targets, future, seed: Seed::draw(rng) }
     }
 
+    /// Does `work` with the lagged networks as they were a step ago.
+    pub(crate) fn as_before<T>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
+        let now = [self.first.weights(), self.second.weights()];
+        self.set_weights(self.before.clone());
+        let done = work(self);
+        self.set_weights(now);
+        done
+    }
+
+    pub(crate) fn set_weights(&mut self, [first, second]: [Tensor<1>; 2]) {
+        self.first.set_weights(first);
+        self.second.set_weights(second);
+    }
+
     /// Moves the lagged networks on, after gradient step `step` gave the `online` weights.
     pub fn follow(&mut self, online: Tensor<1>, step: u64) {
+        self.before = [self.first.weights(), self.second.weights()];
         self.first.follow(online, 1.0 - self.config.polyak);
         // Passing through the queue, `second` is one to two periods old: `lag` on average.
         if step.is_multiple_of((2 * self.config.lag).div_ceil(3)) {

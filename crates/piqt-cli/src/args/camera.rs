@@ -29,6 +29,7 @@ pub enum Targets {
 /// Where the markers come from.
 #[derive(Args)]
 pub struct TargetsArgs {
+    /// What places the markers
     #[arg(long, default_value = "simulator")]
     pub targets: Targets,
     #[command(flatten)]
@@ -98,6 +99,7 @@ pub struct GanArgs {
     /// Decides every random draw [default: 0]
     #[arg(long, value_name = "S", value_parser = value_parser!(i64).range(0..))]
     pub seed: Option<i64>,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     /// A new folder [default: runs/sim2real-N]
@@ -124,6 +126,7 @@ pub struct PhotosArgs {
     /// A name or a FILE.toml [default: saycan-297]
     #[arg(long, value_name = "NAME")]
     pub experiment: Option<String>,
+    /// How scenes are drawn
     #[arg(long, default_value = "shifted", value_parser = LOOKS)]
     pub look: String,
     /// Override an env.* setting, such as env.image=[480,480]

@@ -59,8 +59,10 @@ pub struct LearnerArgs {
 
 #[derive(Args)]
 pub struct UpArgs {
+    /// Processes that play episodes
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     pub collectors: u16,
+    /// Processes that label transitions
     #[arg(long, value_name = "M", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     pub updaters: u16,
     /// Servers to spread the replay over
@@ -85,6 +87,7 @@ pub struct WorkerArgs {
     /// One setting that the run must have
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     #[command(flatten)]

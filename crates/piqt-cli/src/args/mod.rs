@@ -56,6 +56,10 @@ pub enum Command {
     Tasks(TasksArgs),
     /// Embed sentences with the frozen encoder
     Embed(EmbedArgs),
+    /// List every setting, with its default and its meaning
+    Settings,
+    /// Print a shell's completions
+    Completions(CompletionsArgs),
     /// Time the search, the learner's step or the simulator
     Bench(BenchArgs),
     /// Check the tuned kernels against the reference on this machine
@@ -127,6 +131,7 @@ pub struct TrainArgs {
     /// Start from a trained policy: a run folder or a policy file
     #[arg(long, value_name = "POLICY")]
     pub init: Option<PathBuf>,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     /// GPUs of that kind to share each step among
@@ -178,6 +183,7 @@ pub struct PlayerArgs {
     /// Decides the scenes
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     #[command(flatten)]
@@ -190,6 +196,7 @@ pub struct EvalArgs {
     pub player: PlayerArgs,
     #[command(flatten)]
     pub targets: TargetsArgs,
+    /// How many episodes to play
     #[arg(long, value_name = "N", default_value_t = 700, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub episodes: u32,
     /// Print the result as JSON
@@ -206,8 +213,10 @@ pub struct WatchArgs {
     /// An instruction that `piqt tasks` lists, or a command in your own words [default: drawn from the split]
     #[arg(long, alias = "command", value_name = "TEXT")]
     pub task: Option<String>,
+    /// How many episodes to play
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=1000))]
     pub episodes: u32,
+    /// The file to write
     #[arg(long, value_name = "FILE.gif")]
     pub out: PathBuf,
 }
@@ -229,6 +238,7 @@ pub struct StudyArgs {
     /// Check the study and list its runs, without training
     #[arg(long)]
     pub dry_run: bool,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     /// Print the differences between arms as JSON
@@ -294,6 +304,7 @@ pub struct OutputArgs {
     /// A new folder
     #[arg(long, value_name = "PATH")]
     pub out: PathBuf,
+    /// The format to write
     #[arg(long, alias = "to", default_value = "piqt")]
     pub format: FormatArg,
 }
@@ -302,6 +313,7 @@ pub struct OutputArgs {
 pub struct RecordArgs {
     #[command(flatten)]
     pub player: PlayerArgs,
+    /// How many episodes to play
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..=100_000_000))]
     pub episodes: u64,
     #[command(flatten)]
@@ -310,6 +322,7 @@ pub struct RecordArgs {
 
 #[derive(Args)]
 pub struct InfoArgs {
+    /// A folder in the format of piqt, Minari or LeRobot
     #[arg(value_name = "PATH")]
     pub dataset: PathBuf,
     /// Print the description as JSON
@@ -319,6 +332,7 @@ pub struct InfoArgs {
 
 #[derive(Args)]
 pub struct ConvertArgs {
+    /// A folder in the format of piqt, Minari or LeRobot
     #[arg(value_name = "PATH")]
     pub dataset: PathBuf,
     #[command(flatten)]
@@ -345,6 +359,7 @@ pub struct ServeArgs {
     /// Decides the search's candidates
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     #[command(flatten)]
@@ -399,10 +414,12 @@ pub enum Benchmark {
 
 #[derive(Args)]
 pub struct BenchArgs {
+    /// What to time
     pub benchmark: Benchmark,
     /// Only the networks whose names start with this, such as laptop or other/
     #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
     pub only: String,
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     /// Print the report that benches/torch_peer.py reads
@@ -412,9 +429,16 @@ pub struct BenchArgs {
 
 #[derive(Args)]
 pub struct DoctorArgs {
+    /// Where the networks run
     #[arg(long, default_value = "auto")]
     pub device: DeviceArg,
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct CompletionsArgs {
+    /// The shell. For bash, put `source <(piqt completions bash)` in ~/.bashrc
+    pub shell: clap_complete::Shell,
 }

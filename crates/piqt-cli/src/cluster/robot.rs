@@ -14,6 +14,7 @@ use piqt_train::Pilot;
 
 use super::run::{Latest, settings};
 
+/// A collector whose caller plays the episodes.
 pub struct Robot {
     member: Member,
     latest: Latest,
@@ -21,6 +22,7 @@ pub struct Robot {
 }
 
 impl Robot {
+    /// Connects to the servers and finds the run on them.
     pub fn join(urls: Option<&str>, run: &str, encoder: Option<&Path>, patience: Duration) -> Result<Self> {
         let (embed, since) = (Sentences::new(encoder)?.embedder(), Instant::now());
         let member =

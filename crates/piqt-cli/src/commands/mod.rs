@@ -2,6 +2,7 @@
 
 mod bench;
 mod cluster;
+mod completions;
 mod dataset;
 mod doctor;
 mod embed;
@@ -11,12 +12,14 @@ mod play;
 mod probe;
 mod report;
 mod serve;
+mod settings;
 mod study;
 mod tasks;
 mod train;
 
 pub use bench::bench;
 pub use cluster::cluster;
+pub use completions::completions;
 pub use dataset::dataset;
 pub use doctor::doctor;
 pub use embed::embed;
@@ -26,6 +29,7 @@ pub use play::{eval, watch};
 pub use probe::probe;
 pub use report::report;
 pub use serve::serve;
+pub use settings::settings;
 pub use study::study;
 pub use tasks::tasks;
 pub use train::train;

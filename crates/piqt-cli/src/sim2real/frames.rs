@@ -14,7 +14,7 @@ use toml::Table;
 
 use crate::args::PhotosArgs;
 use crate::world::World;
-use crate::{config, photo, run_folder};
+use crate::{config, folder, photo};
 
 /// Each has scenes of its own, so no photo that piqt makes is paired with a frame that it learns from.
 #[derive(Clone, Copy)]
@@ -73,7 +73,7 @@ pub fn write_photos(args: &PhotosArgs) -> Result<()> {
     let (Settings { env }, name) =
         (config::parse(table)?, args.experiment.as_deref().unwrap_or(EXPERIMENTS[0]));
     let world = World::new(name, env, &Sentences::new(args.encoder.folder.as_deref())?)?;
-    ensure!(run_folder::make_empty(&args.out)?, "{} is not empty; choose another --out", args.out.display());
+    ensure!(folder::make_empty(&args.out)?, "{} is not empty; choose another --out", args.out.display());
     (0..args.count as usize).into_par_iter().try_for_each(|index| {
         let frame = play(&world, Seed(args.seed), Purpose::Photos, index, 1)?.remove(0);
         let path = args.out.join(format!("{index:05}.png"));

@@ -2,14 +2,14 @@
 
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use piqt_sim::{EXPERIMENTS, SimConfig, is_file};
 use piqt_sim2real::{DetectorConfig, GanConfig};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
 use crate::args::GanArgs;
-use crate::config;
+use crate::{config, folder};
 
 /// Not a run's name for it, so that neither is taken for the other.
 pub const FILE: &str = "sim2real.toml";
@@ -52,8 +52,7 @@ impl Settings {
     }
 
     pub fn stored(folder: &Path) -> Result<Self> {
-        let file = folder.join(FILE);
-        ensure!(file.is_file(), "{} is not a generator's folder: it has no {FILE}", folder.display());
+        let file = folder::settings(folder, FILE, "generator's")?;
         let table = config::read_table(&file)?;
         let settings = config::check_version(&table, VERSION).and_then(|()| config::parse(table));
         settings.with_context(|| format!("in {}", file.display()))

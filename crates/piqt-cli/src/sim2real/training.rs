@@ -1,10 +1,9 @@
 //! `piqt sim2real train`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{Context, Result};
 use piqt_bench::Workload;
 use piqt_core::{Role, Seed, in_range, write_atomically};
 use piqt_sim2real::{Frame, Gan, Generator, Losses, displacements, validate};
@@ -17,7 +16,7 @@ use super::{GENERATOR, photos, sheet};
 use crate::args::GanArgs;
 use crate::interrupt::{self, interrupted};
 use crate::world::World;
-use crate::{config, device, run_folder};
+use crate::{config, device, folder, progress};
 
 const STATE: &str = "state.safetensors";
 const SHEET: &str = "sheet.png";
@@ -41,7 +40,7 @@ struct Training {
 pub fn train(args: &GanArgs) -> Result<()> {
     let minutes = in_range("--minutes", args.minutes.unwrap_or(MINUTES), 0.0..=1e7)?;
     let settings = args.resume.as_deref().map_or_else(|| Settings::given(args), Settings::stored)?;
-    let held = args.resume.as_deref().map(run_folder::lock).transpose()?;
+    let held = args.resume.as_deref().map(folder::lock).transpose()?;
     let sentences = Sentences::new(args.encoder.folder.as_deref())?;
     let (world, seed) =
         (World::new(&settings.experiment, settings.env.clone(), &sentences)?, Seed(settings.seed));
@@ -55,7 +54,9 @@ pub fn train(args: &GanArgs) -> Result<()> {
         Gan::new((settings.gan, settings.detector), size, kinds, (&unseen, &photos), seed, &device)?;
     let (folder, _lock) = match args.resume.clone().zip(held) {
         Some((folder, lock)) => gan.restore(&folder.join(STATE)).map(|()| (folder, lock))?,
-        None => create(args.out.as_deref(), &settings, &mut gan)?,
+        None => folder::create(args.out.as_deref(), "sim2real", (FILE, &settings), |path| {
+            gan.save(&path.join(STATE))
+        })?,
     };
     interrupt::catch()?;
     eprintln!("folder: {}", folder.display());
@@ -70,24 +71,10 @@ pub fn train(args: &GanArgs) -> Result<()> {
     training.report(args.json)
 }
 
-fn create(out: Option<&Path>, settings: &Settings, gan: &mut Gan) -> Result<(PathBuf, std::fs::File)> {
-    let folder = out.map_or_else(|| run_folder::next_free("sim2real"), |out| Ok(out.into()))?;
-    ensure!(
-        run_folder::make_empty(&folder)?,
-        "{0} is not empty; choose another --out, or go on with `--resume {0}`",
-        folder.display()
-    );
-    let lock = run_folder::lock(&folder)?;
-    gan.save(&folder.join(STATE))?;
-    write_atomically(&folder.join(FILE), |out| Ok(out.write_all(toml::to_string(settings)?.as_bytes())?))?;
-    Ok((folder, lock))
-}
-
 impl Training {
     /// `done` is the share of the budget that is spent by a step. It is NaN if there is no budget at all.
     fn learn(&mut self, started: Instant, done: &dyn Fn(u64) -> f64) -> Result<()> {
-        let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}")?;
-        let bar = ProgressBar::new(1000).with_style(style).with_finish(ProgressFinish::AndClear);
+        let bar = progress::bar(true);
         let (before, mut saved) = (self.gan.counters.seconds, 0.0);
         let (mut labelled, mut plain) = (Vec::new(), Vec::new());
         while !interrupted() && done(self.gan.counters.step) < 1.0 {
@@ -107,7 +94,7 @@ impl Training {
                 let step = self.gan.counters.step;
                 format!("step {step}, losses: adversarial {adversarial:.2}, cycle {cycle:.3}, consistency {consistency:.3}, critics {critics:.2}")
             });
-            bar.set_position((1000.0 * done(self.gan.counters.step)) as u64);
+            bar.set_position((progress::TICKS * done(self.gan.counters.step)) as u64);
             let seconds = started.elapsed().as_secs_f64();
             self.gan.counters.seconds = before + seconds;
             if seconds - saved >= SAVE_SECONDS {

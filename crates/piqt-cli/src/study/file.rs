@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use crate::config;
 
-const PAPER: &str = include_str!("../../../../assets/studies/paper.toml");
+const PAPER: &str = piqt_assets::PAPER_STUDY;
 const VERSION: u32 = 1;
 const MAX_RUNS: usize = 10_000;
 const EPISODES: usize = 700;

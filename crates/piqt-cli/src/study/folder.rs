@@ -10,6 +10,7 @@ use piqt_train::is_checkpoint;
 
 use super::{Job, Outline};
 use crate::engine::OneProcess;
+use crate::folder;
 use crate::interrupt::interrupted;
 use crate::measure::Subject;
 use crate::progress::Budget;
@@ -49,11 +50,11 @@ impl<'a> StudyFolder<'a> {
             .with_context(|| format!("cannot create the study's folder {}", path.display()))?;
         ensure!(
             Outline::read_if_any(&Outline::path_in(path))?.is_some()
-                || fs::read_dir(path)?.flatten().all(|entry| entry.file_name() == run_folder::LOCK),
+                || fs::read_dir(path)?.flatten().all(|entry| entry.file_name() == folder::LOCK),
             "{} is neither empty nor a study's folder; choose another --out",
             path.display()
         );
-        let folder = Self { path, _lock: run_folder::lock(path)? };
+        let folder = Self { path, _lock: folder::lock(path)? };
         outline.write(&Outline::path_in(path))?;
         fs::create_dir_all(path.join(RESULTS))?;
         Ok(folder)
@@ -61,7 +62,7 @@ impl<'a> StudyFolder<'a> {
 
     fn training(&self, job: &Job, means: &Means) -> Result<Training> {
         let path = run_folder(self.path, &job.name);
-        if is_checkpoint(&checkpoint(&path)) {
+        if is_checkpoint(&checkpoint(&path)) && path.join(run_folder::CONFIG).exists() {
             return Training::resume(
                 RunFolder::lock(path.clone())?,
                 run_folder::config(&path)?,

@@ -14,6 +14,7 @@ use crate::{Bounds, Context, Ending, Env, Observation, Spec, Step, Task};
 /// From a sentence to its embedding.
 pub type Embed = dyn Fn(&str) -> Result<Vec<f32>> + Send + Sync;
 
+/// What follows an action.
 pub struct Outcome {
     pub fields: Fields,
     pub reward: f32,
@@ -24,14 +25,19 @@ pub struct Outcome {
 
 /// [`Env`], in named arrays and the environment's own units.
 pub trait Source: Send {
+    /// The names and shapes of its arrays.
     fn space(&self) -> &Space;
 
+    /// Every task, held-out ones included.
     fn tasks(&self) -> &[Task];
 
+    /// Starts an episode. A seed always gives the same one.
     fn reset(&mut self, task: usize, seed: u64) -> Result<Fields>;
 
+    /// `action` is in the source's own units.
     fn step(&mut self, action: &[f32]) -> Result<Outcome>;
 
+    /// What its explorer would do now, if it has one.
     fn scripted_action(&mut self) -> Result<Option<Vec<f32>>>;
 
     /// As [`Env::copies`].
@@ -59,6 +65,7 @@ impl Verdict {
 }
 
 impl Record {
+    /// An episode that has only its first observation.
     pub fn start(task: &Task, fields: Fields) -> Self {
         Self {
             task: task.instruction.clone(),
@@ -68,6 +75,7 @@ impl Record {
         }
     }
 
+    /// Adds a step.
     pub fn push(&mut self, action: Vec<f32>, outcome: Outcome) {
         // Some environments give the flag only at the end.
         if outcome.success.is_some() || self.successes.is_some() {
@@ -81,6 +89,7 @@ impl Record {
     }
 }
 
+/// A [`Source`] in the network's terms.
 pub struct Adapted {
     source: Box<dyn Source>,
     interface: Arc<Interface>,
@@ -94,6 +103,7 @@ pub struct Adapted {
 }
 
 impl Adapted {
+    /// `discount` scales dense rewards.
     pub fn new(source: Box<dyn Source>, interface: Arc<Interface>, embed: Arc<Embed>, discount: f32) -> Self {
         let safe = interface.action.clone();
         Self { source, interface, embed, discount, steps: 0, safe, verdict: Verdict::default(), record: None }

@@ -10,6 +10,7 @@ use super::picture::Picture;
 use super::space::{Form, Space};
 use crate::{Env, Marker, Observation, Task};
 
+/// An [`Env`] as a [`Source`] of named arrays.
 pub struct Exposed {
     env: Box<dyn Env>,
     space: Space,
@@ -18,6 +19,7 @@ pub struct Exposed {
 }
 
 impl Exposed {
+    /// Takes the names from the environment's spec.
     pub fn new(env: Box<dyn Env>) -> Self {
         let mut space = Interface::native(env.spec()).space();
         let bound = Form::Floats { shape: space.action_shape.clone(), range: Some([-1.0, 1.0]) };

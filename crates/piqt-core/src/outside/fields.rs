@@ -19,6 +19,7 @@ pub enum Value {
 }
 
 impl Value {
+    /// A one-dimensional array.
     pub fn vector(values: Vec<f32>) -> Self {
         Self::Floats(vec![values.len()], values)
     }
@@ -61,6 +62,7 @@ impl Value {
         Ok(value)
     }
 
+    /// Empty for text.
     pub fn shape(&self) -> &[usize] {
         match self {
             Self::Bytes(shape, _) | Self::Floats(shape, _) => shape,
@@ -76,6 +78,7 @@ impl Value {
         }
     }
 
+    /// `None` for an array.
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }

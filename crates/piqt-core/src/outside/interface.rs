@@ -15,6 +15,7 @@ use crate::{Bounds, Context, ImageShape, Marker, Observation, Spec};
 /// survey neither swamps the network later nor is lost.
 pub const STATE_LIMIT: f32 = 3.0;
 
+/// An observation's image, and how it is laid out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Camera {
     pub key: String,
@@ -24,6 +25,7 @@ pub struct Camera {
     pub range: [f32; 2],
 }
 
+/// An observation's array of numbers, and how it is scaled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vector {
     pub key: String,
@@ -102,6 +104,7 @@ fn require<'a>(fields: &'a Fields, key: &str, kind: Kind) -> Result<&'a Value> {
 }
 
 impl Camera {
+    /// Its image in an observation.
     pub fn picture<'a>(&self, fields: &'a Fields) -> Result<Picture<'a>> {
         let value = require(fields, &self.key, Kind::Image)?;
         let read = || {
@@ -124,6 +127,7 @@ impl Camera {
         read().with_context(|| format!("the image `{}` is wrong", self.key))
     }
 
+    /// The order and sizes of its axes.
     pub fn layout(&self) -> Layout {
         Layout::of(self.form.shape()).expect("a camera's form is an image's")
     }

@@ -1,7 +1,10 @@
 //! The keys of an observation that mean something, and how other keys are matched.
 
+/// The camera's frame.
 pub const IMAGE: &str = "image";
+/// The arm's state.
 pub const STATE: &str = "state";
+/// The task's sentence.
 pub const INSTRUCTION: &str = "instruction";
 /// Takes the place of the instruction, where only numbers can be passed.
 pub const EMBEDDING: &str = "instruction_embedding";
@@ -12,6 +15,7 @@ pub const MARKERS: &str = "markers";
 pub const GRIPPER: &str = "gripper_in_image";
 /// The safe actions at this step, in the environment's units.
 pub const ACTION_LOW: &str = "action_low";
+/// The highest safe action.
 pub const ACTION_HIGH: &str = "action_high";
 /// The key of an observation that is one bare array.
 pub const BARE: &str = "observation";

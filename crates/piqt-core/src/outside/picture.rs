@@ -36,11 +36,13 @@ impl Layout {
         fits.then_some(Self { frames, height, width, colours, colours_first })
     }
 
+    /// The same with colours last, as piqt holds it.
     pub fn image(self) -> ImageShape {
         ImageShape { height: self.height, width: self.width, channels: self.frames * self.colours }
     }
 }
 
+/// An image as bytes, with colours last.
 pub struct Picture<'a> {
     pub shape: ImageShape,
     pub bytes: Cow<'a, [u8]>,
@@ -106,6 +108,7 @@ impl<'a> Picture<'a> {
         interleave(&Vec::from_iter(pictures.iter().map(|picture| (&*picture.bytes, picture.shape.channels))))
     }
 
+    /// The same as a named array holds it.
     pub fn into_value(self) -> Value {
         let ImageShape { height, width, channels } = self.shape;
         Value::Bytes(vec![height, width, channels], self.bytes.into_owned())

@@ -8,6 +8,7 @@ use super::fields::Fields;
 use super::interface::Interface;
 use crate::{Ending, Episode};
 
+/// An episode in the environment's own terms.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// What the task is called, whether or not the policy is told so.
@@ -23,10 +24,12 @@ pub struct Record {
 }
 
 impl Record {
+    /// How many actions were taken.
     pub fn steps(&self) -> usize {
         self.actions.len()
     }
 
+    /// Refuses one whose parts do not agree.
     pub fn validate(&self) -> Result<()> {
         let steps = self.steps();
         let counts = [self.rewards.as_ref().map(Vec::len), self.successes.as_ref().map(Vec::len)];
@@ -70,6 +73,7 @@ impl Record {
             .map_or_else(|| f32::from(self.success(step) == Some(true)), |rewards| rewards[step])
     }
 
+    /// The success flag after a step, if there are flags.
     pub fn success(&self, step: usize) -> Option<bool> {
         Some(self.successes.as_ref()?[step])
     }

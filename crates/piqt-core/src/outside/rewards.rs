@@ -3,9 +3,11 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What an environment's rewards mean.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rewards {
     /// The first value until the task is done, and the second or more when it is.
@@ -17,6 +19,7 @@ pub enum Rewards {
 }
 
 impl Rewards {
+    /// Refuses a range that is empty or not finite.
     pub fn validate(self) -> Result<Self> {
         if let Self::Sparse([low, high]) | Self::Dense([low, high]) = self {
             ensure!(
@@ -32,6 +35,7 @@ impl Rewards {
         matches!(self, Self::Sparse([_, high]) if reward >= high)
     }
 
+    /// A step's reward as the Bellman target takes it.
     pub fn map(self, reward: f32, success: Option<bool>, terminated: bool, discount: f32) -> Result<f32> {
         ensure!(reward.is_finite(), "the reward is {reward}");
         Ok(match self {

@@ -11,6 +11,7 @@ use super::names;
 use super::picture::Layout;
 use crate::Bounds;
 
+/// The kind and shape of one of an observation's values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Form {
@@ -25,6 +26,7 @@ pub enum Form {
     Text,
 }
 
+/// What an environment observes, and the actions that it takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub fields: BTreeMap<String, Form>,
@@ -34,6 +36,7 @@ pub struct Space {
 }
 
 impl Form {
+    /// The form that `value` has.
     pub fn of(value: &Value) -> Self {
         match value {
             Value::Bytes(shape, _) => Self::Bytes { shape: shape.clone() },
@@ -42,6 +45,7 @@ impl Form {
         }
     }
 
+    /// Empty for text.
     pub fn shape(&self) -> &[usize] {
         match self {
             Self::Bytes { shape } | Self::Floats { shape, .. } => shape,
@@ -66,6 +70,7 @@ impl fmt::Display for Form {
 }
 
 impl Space {
+    /// The values in an action, flattened.
     pub fn action_dim(&self) -> usize {
         self.action_shape.iter().product()
     }

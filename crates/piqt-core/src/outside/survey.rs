@@ -24,6 +24,7 @@ fn add_each(tallies: &mut Vec<Tally>, values: &[f32]) {
     tallies.iter_mut().zip(values).for_each(|(tally, &value)| tally.add(value));
 }
 
+/// What some episodes show of an environment's scales and rewards.
 pub struct Survey {
     pub space: Space,
     /// A tally for each value of a vector, and one for a whole float image.
@@ -39,6 +40,7 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// One that has seen nothing yet.
     pub fn new(space: Space) -> Self {
         let (fields, actions, rewards, levels, outcomes) = Default::default();
         Self { space, fields, actions, rewards, levels, outcomes, steps: 0, rewarded: false }
@@ -50,6 +52,7 @@ impl Survey {
             .retain(|key, value| !matches!(value, Value::Bytes(..)) || Form::of(value).layout(key).is_none());
     }
 
+    /// Takes in an episode.
     pub fn add(&mut self, record: &Record) -> Result<()> {
         for (step, fields) in record.observations.iter().enumerate() {
             for (key, value) in fields {
@@ -93,6 +96,7 @@ impl Survey {
         Ok(())
     }
 
+    /// How many it has seen.
     pub fn episodes(&self) -> usize {
         self.outcomes.len()
     }
@@ -110,6 +114,7 @@ impl Survey {
         is_told.then(|| won as f64 / self.episodes() as f64)
     }
 
+    /// The kind of rewards that it has seen.
     pub fn rewards(&self) -> Rewards {
         let [low, high] = self.rewards.range();
         // A reward that most episodes get at once is pay for staying alive, not for success.

@@ -1,15 +1,17 @@
 //! Routes the op to the backend that holds its tensors.
 
+#[cfg(feature = "gpu")]
+use burn::backend::Cube;
 use burn::backend::flex::FlexTensor;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, Cube, Flex, TensorMetadata, backend_extension};
+use burn::backend::{Backend, Flex, TensorMetadata, backend_extension};
 
 use super::program::{Inputs, Program, Search};
+use crate::cpu;
 use crate::layers::host::{floats, tensor};
 use crate::noise::Noise;
-use crate::{cpu, gpu};
 
-#[backend_extension(Cube, Flex)]
+#[backend_extension(Cube: cfg(feature = "gpu"), Flex)]
 pub(super) trait FusedCem: Backend {
     /// See [`Inputs`]. The result is `[batch, action_dim + 1]`: each best action, then its logit.
     fn fused_cem(
@@ -38,6 +40,7 @@ impl FusedCem for Flex {
     }
 }
 
+#[cfg(feature = "gpu")]
 impl FusedCem for Cube {
     fn fused_cem(
         features: FloatTensor<Self>,
@@ -47,6 +50,6 @@ impl FusedCem for Cube {
         search: Search,
         noise: Noise,
     ) -> FloatTensor<Self> {
-        gpu::search(Inputs { features, state_and_bounds, weights }, program, search, noise)
+        crate::gpu::search(Inputs { features, state_and_bounds, weights }, program, search, noise)
     }
 }

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use burn::backend::{Cube, Dispatch};
+use burn::backend::Dispatch;
 use burn::tensor::{Tensor, TensorData};
 
 use super::extension::FusedCem;
 use super::program::{Merge, Program, Search, Stage};
+use crate::cpu;
 use crate::layers::{Layer, Parameters};
 use crate::noise::Noise;
 use crate::op::{Conv, Map, Op};
-use crate::{cpu, gpu};
 
 /// The best action found in each state.
 pub struct Choice {
@@ -91,11 +91,13 @@ impl Head {
     }
 
     /// The kernels that `search` runs: `simd-…` or `cubecl-…`.
+    #[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
     pub fn path(&self, search: Search) -> &'static str {
-        match self.weights.clone().try_into_primitive::<Cube>() {
-            Ok(weights) => gpu::path(&self.program, search, &weights),
-            Err(_) => cpu::instruction_set(),
+        #[cfg(feature = "gpu")]
+        if let Ok(weights) = self.weights.clone().try_into_primitive::<burn::backend::Cube>() {
+            return crate::gpu::path(&self.program, search, &weights);
         }
+        cpu::instruction_set()
     }
 
     /// The multiply-adds of a search in one state, counting every convolution as direct.

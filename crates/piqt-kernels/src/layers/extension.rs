@@ -1,11 +1,13 @@
 //! The tuned layers as ops of Burn's backends, with their backward passes.
 
+#[cfg(feature = "gpu")]
+use burn::backend::Cube;
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Autodiff, Backend, Cube, Flex, backend_extension};
+use burn::backend::{Autodiff, Backend, Flex, backend_extension};
 
 use super::call::{Call, Runs};
 
@@ -41,7 +43,7 @@ impl<B: Runs, const N: usize> Backward<B, N> for Call {
 
 type Tracked<B, C> = FloatTensor<Autodiff<B, C>>;
 
-#[backend_extension(Cube, Flex, Autodiff)]
+#[backend_extension(Cube: cfg(feature = "gpu"), Flex, Autodiff)]
 pub(super) trait TunedLayers: Backend {
     fn without_parameters(x: FloatTensor<Self>, call: Call) -> FloatTensor<Self>;
 
@@ -85,6 +87,7 @@ impl TunedLayers for Flex {
     ops!(untracked::<Self, _>);
 }
 
+#[cfg(feature = "gpu")]
 impl TunedLayers for Cube {
     ops!(untracked::<Self, _>);
 }

@@ -17,6 +17,7 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
+    /// Where its values are.
     pub fn device(&self) -> Device {
         match self {
             Self::Pixels(pixels) => pixels.device(),
@@ -24,6 +25,7 @@ impl Input<'_> {
         }
     }
 
+    /// The last layer's output.
     pub fn through(self, layers: &[Layer], kernels: Kernels) -> Tensor<4> {
         if kernels == Kernels::Tuned
             && layers.len() > 1

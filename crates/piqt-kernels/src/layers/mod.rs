@@ -1,6 +1,8 @@
 //! Network layers on channels-last tensors, differentiable under Burn's autodiff.
 
 mod call;
+#[cfg(feature = "gpu")]
+mod cube;
 mod extension;
 pub(crate) mod host;
 mod input;
@@ -27,6 +29,7 @@ pub enum Kernels {
     Plain,
 }
 
+/// A layer's weight and bias.
 #[derive(Clone, Debug)]
 pub struct Parameters {
     /// `[fan in, channels]` for a convolution, else `[1, channels]`.

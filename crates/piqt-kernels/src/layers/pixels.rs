@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use burn::backend::Cube;
-use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use burn::tensor::{Device, Tensor, TensorData};
 
-use crate::{gpu, is_cpu};
+use crate::is_cpu;
 
 #[derive(Clone, Debug)]
 pub(super) struct HostPixels {
@@ -16,6 +15,7 @@ pub(super) struct HostPixels {
 #[derive(Clone, Debug)]
 enum Storage {
     Host(HostPixels),
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     Unpacked(Box<Tensor<4>>),
 }
 
@@ -24,23 +24,18 @@ enum Storage {
 pub struct Pixels(Storage);
 
 impl Pixels {
+    /// On the CPU they stay bytes, and are not copied.
     pub fn upload(bytes: Arc<Vec<u8>>, shape: [usize; 4], device: &Device) -> Self {
         assert_eq!(bytes.len(), shape.iter().product::<usize>());
-        if is_cpu(device) {
-            return Self(Storage::Host(HostPixels { bytes, shape }));
+        #[cfg(feature = "gpu")]
+        if !is_cpu(device) {
+            return Self(Storage::Unpacked(Box::new(super::cube::upload(&bytes, shape, device))));
         }
-        // Shaders have no byte type.
-        let count = bytes.len().div_ceil(4);
-        let mut words = vec![0_i32; count];
-        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
-        let words = Tensor::<1, Int>::from_data(
-            TensorData::new(words, [count]),
-            (&device.clone().without_autodiff(), DType::I32),
-        );
-        let words = words.try_into_primitive::<Cube>().expect("every device but the CPU is a CubeCL one");
-        Self(Storage::Unpacked(Box::new(Tensor::from_primitive::<Cube>(gpu::unpack_bytes(words, shape)))))
+        debug_assert!(is_cpu(device));
+        Self(Storage::Host(HostPixels { bytes, shape }))
     }
 
+    /// Each value as `byte / 255`.
     pub fn floats(&self) -> Tensor<4> {
         match &self.0 {
             Storage::Host(HostPixels { bytes, shape }) => {
@@ -51,6 +46,7 @@ impl Pixels {
         }
     }
 
+    /// Where they are.
     pub fn device(&self) -> Device {
         if let Storage::Unpacked(tensor) = &self.0 { tensor.device() } else { Device::flex() }
     }

@@ -6,25 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use piqt_assets::WORLDS;
 use piqt_core::read_at_most;
-
-macro_rules! assets {
-    ($($name:literal),*) => {
-        &[$(($name, include_bytes!(concat!("../../../../assets/worlds/", $name)))),*]
-    };
-}
-
-const ASSETS: &[(&str, &[u8])] = assets!(
-    "arm.urdf",
-    "robot.toml",
-    "kitchen.toml",
-    "saycan-pick.toml",
-    "saycan-knock.toml",
-    "saycan-move.toml",
-    "saycan-297.toml",
-    "instance-grasping.toml",
-    "six-objects.toml"
-);
 
 /// In megabytes: a TOML or URDF file, a mesh, and all of an experiment's files together.
 const MAX_TEXT: u64 = 16;
@@ -41,7 +24,7 @@ pub enum Source {
 impl Source {
     /// The built-in TOML file with this stem.
     pub fn built_in(stem: &str) -> Result<Self> {
-        let stems = ASSETS.iter().filter_map(|(name, _)| Some((*name, name.strip_suffix(".toml")?)));
+        let stems = WORLDS.iter().filter_map(|(name, _)| Some((*name, name.strip_suffix(".toml")?)));
         let found = stems.clone().find(|(_, other)| *other == stem).map(|(name, _)| Self::BuiltIn(name));
         found.ok_or_else(|| anyhow!(super::unknown("built-in file", stem, stems.map(|(_, stem)| stem))))
     }
@@ -50,7 +33,7 @@ impl Source {
     pub fn beside(&self, path: &str) -> Self {
         match self {
             Self::BuiltIn(_) => {
-                Self::BuiltIn(ASSETS.iter().find(|asset| asset.0 == path).expect("assets name assets").0)
+                Self::BuiltIn(WORLDS.iter().find(|asset| asset.0 == path).expect("assets name assets").0)
             }
             Self::File(own) => Self::File(own.with_file_name(path.replace('\\', "/"))),
         }
@@ -97,7 +80,7 @@ impl Files {
     fn bytes(&self, source: &Source, limit: u64) -> Result<Arc<[u8]>> {
         let path = match source {
             Source::BuiltIn(name) => {
-                return Ok(ASSETS.iter().find(|asset| asset.0 == *name).expect("it is built in").1.into());
+                return Ok(WORLDS.iter().find(|asset| asset.0 == *name).expect("it is built in").1.into());
             }
             Source::File(path) => path,
         };

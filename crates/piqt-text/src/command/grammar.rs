@@ -12,8 +12,7 @@ pub struct Grammar(BTreeMap<String, Vec<String>>);
 
 impl Grammar {
     pub fn shipped() -> Result<Self> {
-        let rules: BTreeMap<String, String> =
-            toml::from_str(include_str!("../../../../assets/commands.toml"))?;
+        let rules: BTreeMap<String, String> = toml::from_str(piqt_assets::COMMANDS)?;
         let choices = |text: String| text.trim_end().split(['|', '\n']).map(String::from).collect();
         Ok(Self(rules.into_iter().map(|(name, text)| (name, choices(text))).collect()))
     }

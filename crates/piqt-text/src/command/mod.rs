@@ -36,6 +36,7 @@ enum Role {
 
 const ROLES: usize = 4;
 
+/// What a command is taken to mean.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Reading {
     pub skill: &'static str,

@@ -10,7 +10,7 @@ use safetensors::SafeTensors;
 use super::{ROLES, SKILLS};
 use crate::encoder::{BATCH, Encoder};
 
-const SHIPPED: &[u8] = include_bytes!("../../../../assets/commands.safetensors");
+const SHIPPED: &[u8] = piqt_assets::TAGGER;
 /// The encoder's blocks after which a word's vectors are taken: early ones say more of the word itself.
 const DEPTHS: [usize; 2] = [2, 6];
 pub const INPUTS: usize = DEPTHS.len() * EMBEDDING_DIM;
