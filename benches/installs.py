@@ -3,7 +3,7 @@
 python benches/installs.py git crates wheel cpu
 
 Each way builds from a copy, which is removed before the training. Dependencies are built in $CARGO_TARGET_DIR, or else
-in `target`, so they are shared. With --check, the copies are only type-checked.
+in `target`, so they are shared. With --check, the copies are only type-checked, as CPU-only builds.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def run(*command: object, folder: Path, **environment: str) -> None:
 
 def install(source: Path, prefix: Path, *flags: object) -> None:
     if args.check:
-        run("cargo", "check", "--quiet", "--release", "--package", "piqt-cli", folder=source)
+        run("cargo", "check", "--quiet", "--release", "--package=piqt-cli", "--no-default-features", folder=source)
     else:
         run("cargo", "install", "--quiet", "--root", prefix, *flags, folder=source)
 

@@ -15,7 +15,12 @@ pub fn run() -> Result<()> {
     }
     // With DOCS_RS set, the CUDA backend is type-checked without downloading its compiler.
     let lints = "clippy --release --locked --workspace --all-targets --all-features -- --deny warnings";
-    process::run(cargo(lints).env("DOCS_RS", "1").env("CARGO_TARGET_DIR", target_folder()?.join("lints")))?;
+    let checked = target_folder()?.join("lints");
+    process::run(cargo(lints).env("DOCS_RS", "1").env("CARGO_TARGET_DIR", &checked))?;
+    let cpu_only = "clippy --release --locked --package piqt-cli --no-default-features -- --deny warnings";
+    process::run(cargo(cpu_only).env("CARGO_TARGET_DIR", &checked))?;
+    let installs = ["benches/installs.py", "git", "crates", "--check"];
+    process::run(in_root(&python).args(installs).env("CARGO_TARGET_DIR", &checked))?;
     process::run(cargo("test --release --locked --workspace").env("PIQT_PYTHON", &python))?;
     test_the_wheel(&python)
 }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use anyhow::{Context as _, Result};
 use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
-use image::codecs::gif::{GifEncoder, Repeat};
-use image::{Delay, Frame};
+use gif::{Encoder, Frame, Repeat};
 use piqt_core::outside::{Interface, Picture};
 use piqt_core::{Context, Env, Episode, ImageShape, Role, Seed, TaskSampler};
 use piqt_gym::RENDER;
 use piqt_sim::{Sim, SimConfig};
 use piqt_train::{Behaviour, Worker};
+use rayon::prelude::*;
 
 use crate::canvas::{BAD, Canvas, GOOD, SIDE};
 use crate::place::{Keep, Place};
@@ -21,6 +21,8 @@ const LAST_FRAME_MS: usize = 1200;
 /// A longer episode is sped up, and then has frames left out.
 const EPISODE_MS: usize = 12_000;
 const MAX_FRAMES: usize = 120;
+/// A frame's palette is fitted to one pixel in this many, which is most of the work.
+const PALETTE_STRIDE: i32 = 30;
 
 /// An episode's pictures, and the markers that belong on them.
 struct Film {
@@ -67,23 +69,27 @@ fn kept(episode: &Episode, worker: &mut Worker, interface: &Interface) -> Result
     Ok(Some(film))
 }
 
-fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) -> Vec<Frame> {
+fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) -> Vec<Frame<'static>> {
     let (steps, stride) = (episode.steps(), episode.steps().div_ceil(MAX_FRAMES));
-    let told = episode.caption(worker.env.tasks());
+    let (told, Worker { values, score, .. }) = (episode.caption(worker.env.tasks()), worker);
     let frame = |step: usize| {
         let mut canvas = Canvas::new(&film.frames[step], film.shape);
         canvas.mark(&film.context, film.shape);
         canvas.caption(0, told, Rgb888::WHITE);
         match (step < steps, tells_success, episode.success) {
-            (true, ..) => canvas.status(step, worker.values.get(step).copied()),
-            (_, false, _) => canvas.caption(1, &format!("return {:.2}", worker.score), Rgb888::WHITE),
+            (true, ..) => canvas.status(step, values.get(step).copied()),
+            (_, false, _) => canvas.caption(1, &format!("return {score:.2}"), Rgb888::WHITE),
             (.., true) => canvas.caption(1, "success", GOOD),
             (.., false) => canvas.caption(1, "failure", BAD),
         }
         let delay = if step < steps { STEP_MS.min(EPISODE_MS * stride / steps) } else { LAST_FRAME_MS };
-        Frame::from_parts(canvas.0, 0, 0, Delay::from_numer_denom_ms(delay as u32, 1))
+        let (width, height) = canvas.0.dimensions();
+        let mut frame = Frame::from_rgba_speed(width as u16, height as u16, &mut canvas.0, PALETTE_STRIDE);
+        frame.delay = (delay / 10) as u16;
+        frame.make_lzw_pre_encoded();
+        frame
     };
-    (0..steps).step_by(stride).chain([steps]).map(frame).collect()
+    Vec::from_iter((0..steps).step_by(stride).chain([steps])).into_par_iter().map(frame).collect()
 }
 
 /// A GIF of the evaluation episodes with these indices, and how many succeeded. `None` if there is nothing to see.
@@ -97,9 +103,7 @@ pub fn gif(
 ) -> Result<Option<(Vec<u8>, usize)>> {
     let keep = if place.world().is_some() { Keep::Nothing } else { Keep::Pictures };
     let mut worker = Worker::new(&*place.factory(interface, 0.0, keep)?, behaviour)?;
-    let (mut bytes, mut successes) = (Vec::new(), 0);
-    let mut gif = GifEncoder::new_with_speed(&mut bytes, 15);
-    gif.set_repeat(Repeat::Infinite)?;
+    let (mut frames, mut successes) = (Vec::new(), 0);
     for index in indices {
         let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
         successes += usize::from(episode.success);
@@ -108,8 +112,11 @@ pub fn gif(
             None => kept(&episode, &mut worker, interface)?,
         };
         let Some(film) = film else { return Ok(None) };
-        gif.encode_frames(draw(&film, &episode, &worker, interface.tells_success))?;
+        frames.extend(draw(&film, &episode, &worker, interface.tells_success));
     }
-    drop(gif);
-    Ok(Some((bytes, successes)))
+    let Some(first) = frames.first() else { return Ok(None) };
+    let mut gif = Encoder::new(Vec::new(), first.width, first.height, &[])?;
+    gif.set_repeat(Repeat::Infinite)?;
+    frames.iter().try_for_each(|frame| gif.write_lzw_pre_encoded_frame(frame))?;
+    Ok(Some((gif.into_inner()?, successes)))
 }

@@ -27,18 +27,15 @@ impl Chosen {
 
     /// The first device of this kind that is a real card, else with `software` any.
     fn first(kind: &'static str, software: bool) -> Option<Self> {
-        let found = all(kind).into_iter().filter_map(|device| Some((device.identity()?, device)));
-        let (identity, device) = found.min_by_key(|(identity, _)| identity.physical.is_none())?;
-        (software || identity.physical.is_some()).then_some(Self { device, kind, name: identity.name })
+        let (is_card, first) = all(kind).into_iter().min_by_key(|(is_card, _)| !is_card)?;
+        (software || is_card).then_some(first)
     }
 
     /// This many more real cards of its kind.
     pub fn others(&self, count: usize) -> Result<Vec<Device>> {
         let all = if count > 0 { all(self.kind) } else { Vec::new() };
-        let is_card = |device: &Device| device.identity().is_some_and(|identity| identity.physical.is_some());
-        let others = Vec::from_iter(
-            all.into_iter().filter(|device| *device != self.device && is_card(device)).take(count),
-        );
+        let cards = all.into_iter().filter(|(is_card, other)| *is_card && other.device != self.device);
+        let others = Vec::from_iter(cards.map(|(_, other)| other.device).take(count));
         ensure!(
             others.len() == count,
             "--devices is {}, but the run is on the {}, and there are {} more of that kind",
@@ -50,15 +47,25 @@ impl Chosen {
     }
 }
 
-/// Every GPU of this kind that this build can run.
-fn all(kind: &str) -> Vec<Device> {
-    match kind {
-        #[cfg(feature = "gpu")]
-        "gpu" => Vec::from_iter(Device::enumerate(burn::tensor::DeviceType::Wgpu)),
+/// Every adapter of this kind that this build can run, and whether it is a real card.
+#[cfg(feature = "gpu")]
+fn all(kind: &'static str) -> Vec<(bool, Chosen)> {
+    let of = match kind {
+        "gpu" => burn::tensor::DeviceType::Wgpu,
         #[cfg(feature = "cuda")]
-        "cuda" => Vec::from_iter(Device::enumerate(burn::tensor::DeviceType::Cuda)),
-        _ => Vec::new(),
-    }
+        "cuda" => burn::tensor::DeviceType::Cuda,
+        _ => return Vec::new(),
+    };
+    let describe = |device: Device| {
+        let identity = device.identity()?;
+        Some((identity.physical.is_some(), Chosen { device, kind, name: identity.name }))
+    };
+    Device::enumerate(of).into_iter().filter_map(describe).collect()
+}
+
+#[cfg(not(feature = "gpu"))]
+fn all(_: &'static str) -> Vec<(bool, Chosen)> {
+    Vec::new()
 }
 
 /// Picks the device and says which on standard error. `auto` probes with `workload`.
