@@ -71,3 +71,11 @@ fn a_stored_dataset_is_read_whole() {
         assert_eq!(desk.json("dataset info again")["steps"], expected["dataset_steps"]);
     }
 }
+
+#[test]
+fn a_stored_generator_translates_frames() {
+    for (desk, _) in versions() {
+        let eval = "eval run --episodes 1 --set sim2real.generator=generator.safetensors";
+        assert_eq!(desk.json(eval)["episodes"], 1);
+    }
+}

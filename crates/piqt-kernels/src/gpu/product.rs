@@ -85,8 +85,7 @@ impl Plan {
             let padded = plan.tiles() * plan.tile().iter().product::<usize>();
             plan.tiles() * plan.parts() >= BUSY && 2 * padded <= 3 * rows * columns
         };
-        let skip = std::env::var("PIQT_SKIP").map_or(0, |v| v.parse().unwrap());
-        *plans.iter().skip(skip).find(fills).unwrap_or(&plans[plans.len() - 1])
+        *plans.iter().find(fills).unwrap_or(&plans[plans.len() - 1])
     }
 
     /// Its rows and columns.
