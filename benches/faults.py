@@ -23,7 +23,12 @@ from typing import Any
 
 # A checkpoint after every round, and a replay so small that each one prunes files.
 SETTINGS = ["run.checkpoint_seconds=0", "run.log_seconds=0", "replay.memory_mb=8", "run.final_eval_episodes=1"]
-NEW = ["--preset=debug", "--set=run.minutes=60", "--experiment=saycan-pick", *(f"--set={setting}" for setting in SETTINGS)]
+NEW = [
+    "--preset=debug",
+    "--set=run.minutes=60",
+    "--experiment=saycan-pick",
+    *(f"--set={setting}" for setting in SETTINGS),
+]
 DISK_MB = 64
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

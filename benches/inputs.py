@@ -4,6 +4,7 @@ python benches/inputs.py
 
 A file that was only saved another way must give the clean one's result. Any other must give a result, or exit
 code 2 and a message, soon and in little memory. All of it happens in a folder with spaces and accents in its name.
+It needs Linux.
 """
 
 import argparse
@@ -12,9 +13,9 @@ import random
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -58,10 +59,12 @@ def run(words: str, folder: Path) -> tuple[int, str, str, float, int]:
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         since = time.monotonic()
         process = subprocess.Popen([*args.piqt, *words.split()], cwd=folder, stdout=out, stderr=err)
-        timer = threading.Timer(SECONDS, process.kill)
-        timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
-        timer.cancel()
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+            if time.monotonic() - since > SECONDS or pages * os.sysconf("SC_PAGE_SIZE") >> 20 > MEGABYTES:
+                os.kill(process.pid, signal.SIGKILL)
+            time.sleep(0.002)
+        _, status, usage = ended
         process.returncode = os.waitstatus_to_exitcode(status)
         printed, said = (os.pread(file.fileno(), 1 << 20, 0).decode(errors="replace") for file in (out, err))
         return process.returncode, printed, said, time.monotonic() - since, usage.ru_maxrss >> 10

@@ -75,6 +75,9 @@ def build(way: str, sources: Path, prefix: Path) -> None:
         install(clone, prefix, "--locked", "--git", clone.as_uri(), "piqt-cli", *features)
 
 
+# Cargo would later take the clone's crates for this folder's own.
+if not args.check and subprocess.run(["git", "diff", "--quiet", "HEAD"], cwd=ROOT).returncode:
+    raise SystemExit("commit your changes first")
 for way in args.ways:
     with tempfile.TemporaryDirectory() as scratch:
         since, (sources, prefix, desk) = time.monotonic(), (Path(scratch) / name for name in ["sources", "to", "desk"])

@@ -14,9 +14,9 @@ METHODS = {"QT-Opt": ["--set=ceb.weight=0"], "PI-QT-Opt": []}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("--out", type=Path, required=True)
-parser.add_argument("--experiment", default="saycan-pick")
-parser.add_argument("--seeds", nargs="+", default=["101", "102", "103"])
-parser.add_argument("--steps", default="2000", help="of each policy")
+parser.add_argument("--experiment", default="six-objects")
+parser.add_argument("--seeds", nargs="+", default=["101", "102"])
+parser.add_argument("--steps", default="8000", help="of each policy")
 parser.add_argument("--gan-steps", default="6000")
 parser.add_argument("--piqt", default="target/release/piqt")
 args = parser.parse_args()

@@ -25,5 +25,6 @@ def test_a_run_survives(fault):
     assert harness("faults.py", fault, "--times=8").startswith(f"{fault}: ")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it watches memory through /proc")
 def test_each_kind_of_file_works_as_people_save_it_or_is_refused():
     assert "| changed |" in harness("inputs.py", "--times=3")

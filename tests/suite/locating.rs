@@ -78,6 +78,10 @@ fn a_bad_photo_phrase_or_model_is_refused() {
     let weights = fs::read(desk.path("owl/model.safetensors")).unwrap();
     fs::write(desk.path("owl/model.safetensors"), &weights[..weights.len() - 1]).unwrap();
     desk.refused("locate owl/picture.png can --detector owl", "cut short");
+    fs::write(desk.path("owl/model.safetensors"), weights).unwrap();
+    let vocab = fs::read_to_string(desk.path("owl/vocab.json")).unwrap();
+    fs::write(desk.path("owl/vocab.json"), vocab.replacen(": 0,", ": 4000000000,", 1)).unwrap();
+    desk.refused("locate owl/picture.png can --detector owl", "over the limit");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! CLIP's text tower: from phrases to the queries that boxes are scored against.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use burn::tensor::Tensor;
 use piqt_kernels::Parameters;
 use piqt_pretrained::{Family, Folder, Sizes, Transformer, Vocabulary, Weights, norm, tokens};
@@ -50,7 +50,7 @@ pub fn tokenizer(folder: &Folder) -> Result<Tokenizer> {
         "model": {"type": "BPE", "unk_token": ENDS[1], "continuing_subword_prefix": "", "end_of_word_suffix": "</w>"},
     });
     (described["model"]["vocab"], described["model"]["merges"]) = (vocab, merges);
-    tokenizers::from_str(&described.to_string()).map_err(|error| anyhow!("its tokenizer is wrong: {error}"))
+    piqt_pretrained::tokenizer(&described)
 }
 
 impl Phrases {

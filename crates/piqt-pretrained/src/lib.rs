@@ -4,11 +4,13 @@
 mod folder;
 mod hub;
 mod lazy;
+mod tokens;
 mod transformer;
 mod weights;
 
 pub use folder::Folder;
 pub use hub::Model;
 pub use lazy::Lazy;
-pub use transformer::{Family, Sizes, Transformer, Vocabulary, dense, norm, to_host, tokens};
+pub use tokens::{tokenizer, tokens};
+pub use transformer::{Family, Sizes, Transformer, Vocabulary, dense, norm, to_host};
 pub use weights::Weights;

@@ -9,7 +9,6 @@ use piqt_core::in_range;
 use piqt_kernels::{Block, Gelu, Parameters, Style};
 use rayon::prelude::*;
 use serde::Deserialize;
-use tokenizers::{EncodeOptions, Override, Tokenizer};
 
 use crate::Weights;
 
@@ -142,17 +141,6 @@ impl Vocabulary {
         let shape = [values.len() / width, width];
         Ok((Tensor::from_data(TensorData::new(values, shape), &Device::flex()), spans))
     }
-}
-
-/// A text's tokens with those that mark its ends, of which there may be `most` in all.
-pub fn tokens(tokenizer: &Tokenizer, text: &str, most: usize) -> Result<Vec<u32>> {
-    let mut options = EncodeOptions::default();
-    (options.padding, options.truncation) = (Override::Off, Override::Off);
-    let encodings = tokenizer.encode(text, &options).wait().map_err(|error| anyhow!("{error}"))?;
-    let tokens = encodings[0].ids();
-    ensure!(tokens.len() > 2, "`{text}` has no words");
-    ensure!(tokens.len() <= most, "`{text:.40}…` has {} tokens; shorten it to {most}", tokens.len());
-    Ok(tokens.to_vec())
 }
 
 /// A dense layer whose weight is `[outputs, inputs]`.

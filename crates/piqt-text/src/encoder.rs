@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use burn::tensor::Tensor;
 use piqt_kernels::Parameters;
-use piqt_pretrained::{Family, Model, Sizes, Transformer, Vocabulary, norm, to_host, tokens};
+use piqt_pretrained::{Family, Model, Sizes, Transformer, Vocabulary, norm, to_host, tokenizer, tokens};
 use serde::Deserialize;
 use tokenizers::Tokenizer;
 
@@ -47,8 +47,7 @@ impl Encoder {
         MODEL.open(folder, |folder| {
             let config: Config = folder.json("config.json")?;
             ensure!(config.model_type == "bert", "it is not a BERT model");
-            let tokenizer = tokenizers::from_str(&folder.text("tokenizer.json")?)
-                .map_err(|error| anyhow!("its tokenizer.json is wrong: {error}"))?;
+            let tokenizer = tokenizer(&folder.json("tokenizer.json")?)?;
             let (file, width) = (folder.weights()?, config.sizes.hidden_size);
             let words = ("embeddings.word_embeddings.weight", config.vocab_size);
             let positions = ("embeddings.position_embeddings.weight", config.max_position_embeddings);
