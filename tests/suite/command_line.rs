@@ -65,6 +65,8 @@ print(json.dumps([[event.step, event.value] for event in EventAccumulator(sys.ar
 #[test]
 fn resuming_gives_the_policy_of_an_unbroken_run() {
     let desk = Desk::trained();
+    // As a dataset leaves it that was being recorded there.
+    fs::create_dir(desk.path("run/.unfinished-dataset")).unwrap();
     desk.ok("train --resume run --steps 27 --device cpu");
     desk.ok("train --resume run --steps 40 --device cpu");
     desk.ok("train --preset debug --steps 40 --device cpu --out whole");

@@ -28,11 +28,11 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resul
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Removes each of a folder's files whose name is `unwanted`.
+/// Removes each of a folder's files whose name is `unwanted`. Folders in it stay.
 pub fn remove_files(folder: &Path, unwanted: impl Fn(&str) -> bool) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if unwanted(&entry.file_name().to_string_lossy()) {
+        if unwanted(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
             fs::remove_file(entry.path())
                 .with_context(|| format!("cannot remove {}", entry.path().display()))?;
         }
