@@ -13,11 +13,15 @@ use crate::workload::{Workload, stream};
 /// One comparison of `piqt doctor`.
 #[derive(Debug, Serialize)]
 pub struct Check {
+    /// `cem/…` or `gradients/…`, with the network's name.
     pub name: String,
     /// The kernels that ran.
     pub path: &'static str,
+    /// The largest difference from the reference.
     pub max_error: f64,
+    /// The most that passes.
     pub tolerance: f64,
+    /// Whether it passed.
     pub ok: bool,
 }
 

@@ -16,30 +16,44 @@ use crate::timing::peak_gflops;
 /// What `bench cem` and `bench train` print. docs/benchmarks.md describes its keys.
 #[derive(Serialize)]
 pub struct Report {
+    /// `cpu`, `gpu` or `cuda`.
     pub device: String,
+    /// Of the CPU.
     pub threads: usize,
+    /// The device's measured rate of multiply-adds, counted as two operations each.
     pub peak_gflops: f64,
+    /// In the order that they ran.
     pub cases: Vec<Case>,
 }
 
 /// One timed piece of work, with all that the peer needs to repeat it.
 #[derive(Serialize)]
 pub struct Case {
+    /// The network's, then `/bN` for a search on N states or `/train`.
     pub name: String,
+    /// `cem` or `train`.
     pub kind: &'static str,
+    /// The kernels that ran.
     pub path: &'static str,
+    /// Of all the arithmetic.
     pub precision: &'static str,
+    /// The median time of a call, with the device synchronised.
     pub ms: f64,
     /// The same work in Burn's plain tensors, if that was timed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plain_ms: Option<f64>,
     /// Counting a direct, dense computation, so Winograd's method or skipped zeros can pass the peak.
     pub gflops: f64,
+    /// States in a call.
     pub batch: usize,
+    /// The search for each.
     #[serde(flatten)]
     pub cem: Cem,
+    /// The rows that the ranking loss reads, or 0.
     pub ranked_rows: usize,
+    /// The actions that it scores for each.
     pub ranked_actions: usize,
+    /// Every size and layer.
     pub network: Value,
 }
 

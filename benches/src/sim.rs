@@ -11,7 +11,9 @@ use crate::workload::stream;
 /// One world's speed.
 #[derive(Serialize)]
 pub struct SimCase {
+    /// The experiment's.
     pub name: String,
+    /// Control steps with their frames, the explorer and new scenes included.
     pub steps_per_cpu_second: f64,
 }
 

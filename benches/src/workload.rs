@@ -14,7 +14,9 @@ use rand::{Rng, RngExt};
 pub struct Workload {
     /// A preset's name, or `other/…`.
     pub name: String,
+    /// A whole run's settings, for the batch, the searches and the losses.
     pub config: Config,
+    /// The network that they give.
     pub architecture: Architecture,
 }
 

@@ -23,9 +23,6 @@ fn main() -> ExitCode {
     let command = args.first().and_then(|command| command.to_str()).unwrap_or_default();
     let forward = |words: &[&str]| hand_over(build_piqt(&args)?, words, &args[1..]);
     let outcome: Result<()> = match command {
-        "train" | "eval" | "watch" | "tasks" | "embed" | "doctor" | "dataset" | "serve" | "export"
-        | "study" | "report" | "probe" | "cluster" | "locate" | "read" | "sim2real" | "settings"
-        | "completions" | "bench" => forward(&[command]),
         "bench-cem" | "bench-train" | "bench-sim" => forward(&command.split('-').collect::<Vec<_>>()),
         "gpu-check" => gpu_check::run(&args[1..]),
         "ci" if args.len() == 1 => ci::run(),
@@ -33,7 +30,8 @@ fn main() -> ExitCode {
             println!("{USAGE}");
             Ok(())
         }
-        _ => Err(USAGE.into()),
+        "" | "ci" => Err(USAGE.into()),
+        _ => forward(&[command]),
     };
     outcome.map_or_else(
         |error| {

@@ -19,6 +19,7 @@ pub struct Ceb {
 
 /// One value a pair, `[rows]`, for each term.
 pub struct CebTerms {
+    /// What is minimised: β times the residual, less the information.
     pub loss: Tensor<1>,
     /// `log e(z|x) - log b(z|y)`: what z keeps of the past that the future does not explain.
     pub residual: Tensor<1>,

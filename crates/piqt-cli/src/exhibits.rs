@@ -5,13 +5,14 @@ use std::io::Cursor;
 use anyhow::Result;
 use embedded_graphics::pixelcolor::{Rgb888, RgbColor};
 use image::ImageFormat;
-use piqt_core::{Episode, ImageShape, Seed, Split, TaskSampler};
+use piqt_core::{Episode, ImageShape};
 use piqt_report::{Clip, Exhibits, Landscape, data_url};
-use piqt_train::{Behaviour, Kept, Policy, Trainer};
+use piqt_train::{Kept, Policy};
 
 use crate::canvas::{Canvas, SIDE};
 use crate::clip;
-use crate::place::{Keep, Place};
+use crate::measure::Subject;
+use crate::place::Keep;
 
 /// Cells along each side of the heat map.
 const CELLS: usize = 25;
@@ -63,7 +64,7 @@ fn landscape(mut policy: Policy, episode: &Episode, camera: ImageShape, task: St
 }
 
 /// `kept` are from an evaluation on the training tasks. Those in the clips are played again.
-pub fn gather(trainer: &Trainer, place: &Place, kept: &[Kept]) -> Result<Exhibits> {
+pub fn gather(subject @ Subject { trainer, place, .. }: &Subject, kept: &[Kept]) -> Result<Exhibits> {
     let (snapshot, device, interface) = (trainer.snapshot()?, trainer.acting_device(), &trainer.interface);
     let tasks = place.source(Keep::Nothing)?.tasks().to_vec();
     let name = |episode: &Episode| episode.caption(&tasks).to_owned();
@@ -77,13 +78,9 @@ pub fn gather(trainer: &Trainer, place: &Place, kept: &[Kept]) -> Result<Exhibit
         landscape: shown.first().map(map).transpose()?,
         clips: Vec::new(),
     };
-    let (behaviour, sampler) =
-        (Behaviour::greedy(&snapshot, device), TaskSampler::new(&tasks, Split::Train)?);
     for &Kept { ref episode, index, .. } in shown {
         // A machine that cannot render has still measured the policy.
-        let Ok(Some((gif, successes))) =
-            clip::gif(place, interface, behaviour, &sampler, index..index + 1, Seed(trainer.config.seed))
-        else {
+        let Ok(Some((gif, successes))) = subject.clip(index..index + 1) else {
             break;
         };
         let success = interface.tells_success.then_some(successes > 0);

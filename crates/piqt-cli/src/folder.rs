@@ -8,17 +8,23 @@ use anyhow::{Context, Result, bail, ensure};
 use piqt_core::{UNFINISHED, write_atomically};
 use serde::Serialize;
 
-pub const LOCK: &str = ".lock";
+const LOCK: &str = ".lock";
 
 /// Marks a new folder until its settings are written. Until then it holds nothing of worth.
 fn starting(folder: &Path) -> PathBuf {
     folder.join(format!("{UNFINISHED}start"))
 }
 
-/// Makes the folder if it is not there, and says whether it is empty.
+/// Makes the folder if it is not there, and says whether it is empty but for what a stopped piqt may leave.
 pub fn make_empty(folder: &Path) -> Result<bool> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;
-    Ok(fs::read_dir(folder)?.next().is_none())
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name != LOCK && !name.to_string_lossy().starts_with(UNFINISHED) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Makes and locks `out`, or without one the next free `runs/STEM-N`. `fill` writes what a resume needs, and then
@@ -30,17 +36,18 @@ pub fn create(
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<(PathBuf, File)> {
     let path = out.map_or_else(|| next_free(stem), |out| Ok(out.into()))?;
-    let is_free = || starting(&path).exists() && !path.join(name).exists();
-    if make_empty(&path)? {
-        File::create(starting(&path)).with_context(|| format!("cannot write in {}", path.display()))?;
-    }
-    // Asked again with the lock held, since another process may have finished starting meanwhile.
-    let Some(lock) = is_free().then(|| take_lock(&path)).transpose()?.filter(|_| is_free()) else {
-        bail!(
+    let ensure_free = || {
+        ensure!(
+            make_empty(&path)? || starting(&path).exists() && !path.join(name).exists(),
             "{0} is not empty, and a run is never overwritten; choose another --out, or go on with `--resume {0}`",
             path.display()
         );
+        Ok(())
     };
+    let lock = ensure_free().and_then(|()| take_lock(&path))?;
+    // Another process may have finished starting meanwhile.
+    ensure_free()?;
+    File::create(starting(&path))?;
     fill(&path)?;
     write_atomically(&path.join(name), |out| Ok(out.write_all(toml::to_string(settings)?.as_bytes())?))?;
     sweep(&path)?;

@@ -1,12 +1,13 @@
 //! Measuring a run's policy: its scores, its episodes' information, probes and exhibits.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use burn::tensor::Device;
 use piqt_core::outside::Interface;
-use piqt_core::{Seed, Split};
+use piqt_core::{Seed, Split, TaskSampler};
 use piqt_report::{Exhibits, Played, Point, Score};
 use piqt_text::Sentences;
 use piqt_train::{Behaviour, Counters, Evaluation, Kept, Probes, Supply, Trainer, evaluate, is_checkpoint};
@@ -14,7 +15,7 @@ use piqt_train::{Behaviour, Counters, Evaluation, Kept, Probes, Supply, Trainer,
 use crate::interrupt::interrupted;
 use crate::place::{Keep, Place};
 use crate::run_folder::{self, load_policy};
-use crate::{exhibits, log};
+use crate::{clip, exhibits, log};
 
 /// Probes read this many of the explorer's episodes.
 const PROBED: usize = 300;
@@ -114,8 +115,16 @@ impl Subject<'_> {
         Ok(kept.iter().zip(means).map(played).collect())
     }
 
+    /// As [`clip::gif`], on the training tasks.
+    pub fn clip(&self, indices: Range<u64>) -> Result<Option<(Vec<u8>, usize)>> {
+        let (Self { trainer, place, .. }, snapshot) = (self, self.trainer.snapshot()?);
+        let behaviour = Behaviour::greedy(&snapshot, trainer.acting_device());
+        let tasks = TaskSampler::new(place.source(Keep::Nothing)?.tasks(), Split::Train)?;
+        clip::gif(place, &trainer.interface, behaviour, &tasks, indices, Seed(trainer.config.seed))
+    }
+
     pub fn exhibits(&self, evaluation: &Evaluation) -> Result<Exhibits> {
-        exhibits::gather(self.trainer, self.place, &evaluation.kept)
+        exhibits::gather(self, &evaluation.kept)
     }
 
     /// The explorer's episodes are the same for every run of a seed, so runs can be compared.

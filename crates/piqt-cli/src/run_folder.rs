@@ -22,6 +22,7 @@ const POLICY: &str = "policy.safetensors";
 
 /// The lock lasts as long as this does.
 pub struct RunFolder {
+    /// As the user gave it.
     pub path: PathBuf,
     _lock: File,
 }

@@ -119,7 +119,7 @@ impl Training {
         let learned = catch_unwind(AssertUnwindSafe(|| self.rounds(budget, shown)));
         let device = self.trainer.learning.updater.first.device();
         let path = self.folder.path.display().to_string();
-        if !is_cpu(&device) && (learned.is_err() || device.sync().is_err()) {
+        if !is_cpu(&device) && !matches!(catch_unwind(AssertUnwindSafe(|| device.sync())), Ok(Ok(()))) {
             bail!(
                 "the GPU stopped working, and {path} keeps its last checkpoint; go on with `piqt train --resume {path}`, and add `--device cpu` if the GPU does not come back"
             );

@@ -18,8 +18,11 @@ use crate::sim2real::GENERATOR;
 /// An experiment with its settings: all that it takes to make environments.
 #[derive(Clone)]
 pub struct World {
+    /// Its objects, tasks and robot.
     pub experiment: Arc<Experiment>,
+    /// The `[env]` settings, with the control mode settled.
     pub config: SimConfig,
+    /// What embeds the tasks' sentences.
     pub sentences: Arc<Sentences>,
     /// What the policy hears in place of each task's own sentences.
     pub said: Option<String>,

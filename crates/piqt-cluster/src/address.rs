@@ -14,6 +14,7 @@ const MAX_SERVERS: usize = 1024;
 #[derive(Clone)]
 pub struct Cluster {
     clients: Vec<Client>,
+    /// It is in every key, so runs can share servers.
     pub run: String,
 }
 

@@ -26,7 +26,9 @@ const SWEEP: u64 = 1200;
 /// What the learner asks of its workers.
 #[derive(Clone)]
 pub struct Orders {
+    /// What workers poll.
     pub pulse: Pulse,
+    /// The two lagged networks that the pulse tells of.
     pub weights: [Arc<Weights>; 2],
     /// Episodes for collectors to claim, in place of any that they have not.
     pub wanted: u64,
@@ -35,6 +37,7 @@ pub struct Orders {
 /// A collected episode that is not in the checkpoint yet.
 #[derive(Clone)]
 pub struct Arrival {
+    /// Its line in its shard's index.
     pub entry: Entry,
     shard: usize,
     epoch: Arc<str>,
@@ -43,7 +46,9 @@ pub struct Arrival {
 /// What the servers that answer hold of one ring.
 #[derive(Clone, Copy, Default)]
 pub struct Holdings {
+    /// Summed over the servers.
     pub episodes: u64,
+    /// Of those episodes, packed.
     pub bytes: u64,
     /// Whether any has had to drop some.
     pub is_full: bool,
@@ -163,6 +168,7 @@ fn take_labels(mut shard: Shard, shared: &Shared, labels: &SyncSender<Label>) {
 
 /// The learner's side of the servers.
 pub struct Hub {
+    /// Written to each server that lacks it.
     pub manifest: Manifest,
     /// For the episodes of checkpoints.
     shards: Vec<Shard>,
@@ -247,8 +253,7 @@ impl Hub {
 
     /// Since the last call.
     pub fn malformed(&mut self) -> u64 {
-        let own: u64 = self.shards.iter_mut().map(|shard| std::mem::take(&mut shard.malformed)).sum();
-        own + self.shared.malformed.swap(0, Ordering::Relaxed)
+        Shard::take_malformed(&mut self.shards) + self.shared.malformed.swap(0, Ordering::Relaxed)
     }
 
     /// What the servers hold of a ring, together.

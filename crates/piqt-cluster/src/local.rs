@@ -73,7 +73,9 @@ impl Drop for Attached {
 
 /// A server that keeps nothing on disk.
 pub struct LocalServer {
+    /// It ends when this is dropped.
     pub process: Attached,
+    /// How to reach it, with any password.
     pub url: String,
     _folder: TempDir,
 }

@@ -20,7 +20,9 @@ const RESTS: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(50
 
 /// A worker's side of the servers.
 pub struct Member {
+    /// The run as it was when this worker joined.
     pub manifest: Manifest,
+    /// A connection to each server.
     pub shards: Vec<Shard>,
     run: String,
     /// The shards that were last listened to, and pushed to.
@@ -54,15 +56,17 @@ fn beat(mut shards: Vec<Shard>, tally: &Weak<Mutex<Report>>, id: u64) {
 impl Member {
     /// Waits until a learner has started the run. `None` if `stop` said so first.
     pub fn join(cluster: &Cluster, role: Role, stop: &dyn Fn() -> bool) -> Result<Option<Self>> {
-        let (mut shards, mut told) = (cluster.connect()?, false);
+        let (mut shards, mut tries) = (cluster.connect()?, 0);
         let manifest = loop {
-            if let Some(manifest) = shards.iter_mut().find_map(|shard| shard.manifest().transpose()) {
-                break manifest?;
+            if let Some(manifest) = Shard::any_manifest(&mut shards)? {
+                break manifest;
             }
             if stop() {
                 return Ok(None);
             }
-            if !std::mem::replace(&mut told, true) {
+            // A learner that started with this worker needs a moment.
+            tries += 1;
+            if tries == 4 {
                 eprintln!("waiting for a learner to start the run `{}`", cluster.run);
             }
             sleep(RESTS[1] / 2);
@@ -88,8 +92,7 @@ impl Member {
 
     /// The next shard in turn on which the learner is alive, with its pulse.
     pub fn listen(&mut self) -> Result<Option<(usize, Pulse)>> {
-        let malformed: u64 = self.shards.iter_mut().map(|shard| std::mem::take(&mut shard.malformed)).sum();
-        self.tally.lock().expect("no holder panics").malformed += malformed;
+        self.tally.lock().expect("no holder panics").malformed += Shard::take_malformed(&mut self.shards);
         for _ in 0..self.shards.len() {
             let index = (self.turns[0] + 1) % self.shards.len();
             self.turns[0] = index;

@@ -17,7 +17,9 @@ const FORMAT: u64 = 1;
 pub struct Manifest {
     /// The run's configuration.
     pub settings: Value,
+    /// How observations and actions are scaled.
     pub interface: Interface,
+    /// How episodes are packed.
     pub layout: Layout,
     /// The bytes that one server holds of each [`Ring`](crate::Ring).
     pub budgets: [usize; 2],
@@ -64,6 +66,7 @@ pub fn differences(key: &str, ours: &Value, theirs: &Value) -> Vec<String> {
 pub struct Version {
     /// Drawn anew by each learner process, since one that resumes takes some steps again.
     pub life: u64,
+    /// The gradient steps behind them.
     pub step: u64,
 }
 
@@ -76,7 +79,9 @@ impl Version {
 
 /// A network's flat weights, as the learner published them.
 pub struct Weights {
+    /// Which learner published them, and when.
     pub version: Version,
+    /// A flattened Q-network.
     pub values: Vec<f32>,
 }
 
@@ -103,6 +108,7 @@ impl Weights {
 pub struct Label {
     /// Of the first lagged network that labelled them.
     pub step: u64,
+    /// As the updater wrote them. This crate does not look inside.
     pub bytes: Vec<u8>,
 }
 
@@ -122,14 +128,17 @@ impl Label {
 /// How the learner has done in the last few seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
+    /// Gradient steps.
     pub steps_per_second: f64,
     /// Shares of its time.
     pub waiting_for_labels: f64,
+    /// The share that it was held back for the collectors.
     pub waiting_for_episodes: f64,
     /// The mean age of the labels that it learned from, in gradient steps.
     pub staleness: f64,
     /// These two count from its start.
     pub stale: u64,
+    /// Labels and messages that it could not read, since its start.
     pub malformed: u64,
 }
 
@@ -144,6 +153,7 @@ pub struct Pulse {
     pub finished: bool,
     /// The most labels that wait on one server.
     pub queue: usize,
+    /// For `piqt cluster status`.
     pub pace: Pace,
 }
 
@@ -151,10 +161,13 @@ pub struct Pulse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
+    /// It plays training episodes.
     Collector,
     /// A collector that streams a dataset.
     Feeder,
+    /// It labels transitions with their Bellman targets.
     Updater,
+    /// It measures the newest policy.
     Evaluator,
 }
 
@@ -167,6 +180,7 @@ impl fmt::Display for Role {
 /// A worker's sign of life.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Report {
+    /// What it does.
     pub role: Role,
     /// Transitions a second: played, streamed or labelled.
     pub rate: f64,

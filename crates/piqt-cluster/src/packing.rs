@@ -18,20 +18,24 @@ const ID_DIGITS: usize = 16;
 /// The sizes that fix where each of an episode's records lies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
+    /// Of observations and actions.
     pub spec: Spec,
     /// How many observations the network reads at once.
     pub frames: usize,
+    /// The later states and the return that each record holds.
     pub outlook: Outlook,
 }
 
 /// An episode's line in a shard's index: enough to draw from it without reading it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
+    /// No other episode of the run has it.
     #[serde(skip)]
     pub id: u64,
     /// Where it was read from.
     #[serde(skip)]
     pub(crate) ring: Ring,
+    /// Its place in that ring's index.
     #[serde(skip)]
     pub number: u64,
     steps: u32,

@@ -51,6 +51,7 @@ if redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] then redis.call('HSET', KEYS[
 /// Each server keeps collected and logged episodes apart, under a budget each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ring {
+    /// The collectors' episodes.
     #[default]
     Collected,
     /// A dataset's episodes.
@@ -75,7 +76,9 @@ pub struct Cursor {
     pub epoch: String,
     /// The number of the oldest episode held.
     pub first: u64,
+    /// How many were held.
     pub episodes: u64,
+    /// Their size, packed.
     pub bytes: u64,
     next: u64,
     /// Whether to start after the episodes that are in the learner's checkpoint.

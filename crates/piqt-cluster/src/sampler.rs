@@ -36,6 +36,7 @@ pub struct Sampler {
 
 /// The transitions of one pass.
 pub struct Drawn {
+    /// One a row.
     pub excerpts: Vec<Excerpt>,
     /// This many, at the front, are examples.
     pub examples: usize,

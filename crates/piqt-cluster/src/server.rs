@@ -34,8 +34,11 @@ pub(crate) struct Payload<'a> {
 
 /// What a server says of itself.
 pub struct Load {
+    /// In bytes.
     pub memory: u64,
+    /// Open connections.
     pub clients: u64,
+    /// Since it started.
     pub cpu_seconds: f64,
 }
 

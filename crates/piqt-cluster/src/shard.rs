@@ -94,6 +94,16 @@ impl Shard {
         read.transpose().with_context(|| format!("cannot use the run on {}", self.name()))
     }
 
+    /// The same from the first of `shards` that has it.
+    pub fn any_manifest(shards: &mut [Self]) -> Result<Option<Manifest>> {
+        shards.iter_mut().find_map(|shard| shard.manifest().transpose()).transpose()
+    }
+
+    /// How many malformed messages `shards` have skipped since this was last asked.
+    pub(crate) fn take_malformed(shards: &mut [Self]) -> u64 {
+        shards.iter_mut().map(|shard| std::mem::take(&mut shard.malformed)).sum()
+    }
+
     /// `None` also if the learner is gone.
     pub fn pulse(&mut self) -> Option<Pulse> {
         let bytes = self.get("pulse")??;

@@ -20,11 +20,13 @@ pub enum Ending {
 /// The outcome of one action.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
+    /// What is seen after the action.
     pub observation: Observation,
     /// What Q is learned from. Its discounted sum lies between 0 and 1.
     pub reward: f32,
     /// The reward in the environment's own units.
     pub score: f32,
+    /// Whether the task is done. The last step's is the episode's.
     pub success: bool,
     /// `None` while the episode goes on.
     pub ending: Option<Ending>,

@@ -11,11 +11,17 @@ pub struct Episode {
     pub task: usize,
     /// The task's skill, by which replay balances its batches.
     pub skill: String,
+    /// What tells the task, from the first step to the last.
     pub context: Context,
+    /// The first is the reset's.
     pub observations: Vec<Observation>,
+    /// As carried out, so within their bounds.
     pub actions: Vec<Vec<f32>>,
+    /// What Q is learned from, as in [`Step`](crate::Step).
     pub rewards: Vec<f32>,
+    /// It decides whether the last observation has a value.
     pub ending: Ending,
+    /// Whether it ended with the task done.
     pub success: bool,
     /// Whether the explorer played it or a dataset holds it. If not, it is the policy's own.
     pub scripted: bool,

@@ -7,10 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-/// All of `input`, or an error as soon as there are more than `megabytes` of it.
-pub fn take_at_most(input: impl Read, megabytes: u64, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-    input.take((megabytes << 20) + 1).read_to_end(&mut bytes)?;
-    within(bytes.len() as u64, megabytes).map(|()| bytes)
+/// Adds all of `input` to `bytes`, or fails as soon as there are more than `megabytes` of it.
+pub(crate) fn take_at_most(input: impl Read, megabytes: u64, bytes: &mut Vec<u8>) -> Result<()> {
+    within(input.take((megabytes << 20) + 1).read_to_end(bytes)? as u64, megabytes)
 }
 
 fn within(bytes: u64, megabytes: u64) -> Result<()> {
@@ -23,16 +22,18 @@ pub fn read_at_most(path: &Path, megabytes: u64) -> Result<Vec<u8>> {
     let file = File::open(path)?;
     let length = file.metadata()?.len();
     within(length, megabytes)?;
+    let mut bytes = Vec::with_capacity(length as usize);
     // A pipe has no length.
-    take_at_most(file, megabytes, Vec::with_capacity(length as usize))
+    take_at_most(file, megabytes, &mut bytes).map(|()| bytes)
 }
 
 /// The same as UTF-8 text, without any byte-order mark.
 pub fn read_text(path: &Path, megabytes: u64) -> Result<String> {
-    let text = String::from_utf8(read_at_most(path, megabytes)?)
+    let mut text = String::from_utf8(read_at_most(path, megabytes)?)
         .ok()
         .context("it is not UTF-8 text; save it as that")?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(text)
 }
 
 /// Refuses a file whose format version is not the one that this piqt reads.

@@ -8,8 +8,11 @@ pub const EMBEDDING_DIM: usize = 384;
 /// The size of an image stored row by row, channels last, one byte a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageShape {
+    /// In pixels.
     pub height: usize,
+    /// In pixels.
     pub width: usize,
+    /// Three for each colour camera, and one for each grey one.
     pub channels: usize,
 }
 
@@ -25,6 +28,7 @@ impl ImageShape {
 pub struct Spec {
     /// All zero if there is no camera.
     pub image: ImageShape,
+    /// The values in an observation's state.
     pub state_dim: usize,
     /// Every action value lies in [-1, 1]; the environment scales it to its own units.
     pub action_dim: usize,
@@ -41,7 +45,9 @@ pub struct Spec {
 /// A box of actions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
+    /// Each value's least.
     pub low: Vec<f32>,
+    /// Each value's greatest.
     pub high: Vec<f32>,
 }
 
@@ -62,6 +68,7 @@ impl Bounds {
 /// What a real robot would know at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
+    /// In the spec's [`ImageShape`].
     #[serde(with = "serde_bytes")]
     pub image: Vec<u8>,
     /// Arm and gripper state, scaled to about unit range.

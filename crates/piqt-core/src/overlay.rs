@@ -3,8 +3,11 @@
 /// An axis-aligned square in pixel coordinates, where pixel `(0, 0)` spans 0 to 1.
 #[derive(Clone, Copy, Debug)]
 pub struct Square {
+    /// Of its centre, from the left.
     pub x: f32,
+    /// Of its centre, from the top.
     pub y: f32,
+    /// In pixels.
     pub side: f32,
 }
 

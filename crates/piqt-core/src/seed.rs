@@ -10,6 +10,7 @@ pub type Stream = ChaCha8Rng;
 /// What a stream is for. The numbers are part of what a seed means, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// A network's initial weights.
     Weights = 1,
     /// Indexed by episode.
     Collection = 2,

@@ -30,8 +30,11 @@ impl fmt::Display for Split {
 /// One thing that a policy can be told to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
+    /// Its name, such as `pick apple`.
     pub instruction: String,
+    /// Its kind. Skills are drawn evenly, whatever their numbers of tasks.
     pub skill: String,
+    /// Whether training may draw it.
     pub split: Split,
 }
 

@@ -22,11 +22,17 @@ const MAX_VALUES: usize = 1 << 28;
 /// How a dataset lies on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// A JSON index and one file of episodes.
     Piqt,
+    /// Every episode in one HDF5 file.
     MinariHdf5,
+    /// An Arrow table for each episode.
     MinariArrow,
+    /// A Parquet table for each episode.
     MinariParquet,
+    /// A Parquet table and videos for each episode.
     LeRobot2,
+    /// Many episodes to a table or a video.
     LeRobot3,
 }
 
@@ -46,6 +52,7 @@ impl fmt::Display for Format {
 /// What a dataset says of its episodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct About {
+    /// Their observations and actions.
     pub space: Space,
     /// Steps a second.
     pub fps: Option<f64>,
@@ -56,7 +63,9 @@ pub struct About {
 /// What to do with images of bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Images {
+    /// Leave them unread.
     Skip,
+    /// Keep them as they are stored.
     Whole,
     /// Each may be brought to this height and width as it is decoded, to save memory.
     Resized([usize; 2]),
@@ -65,6 +74,11 @@ pub enum Images {
 impl Images {
     pub(crate) fn wants(self, key: &str, form: &Form) -> bool {
         self != Self::Skip || !matches!(form, Form::Bytes { .. }) || form.layout(key).is_none()
+    }
+
+    /// The fields that are to be read.
+    pub(crate) fn wanted(self, space: &Space) -> impl Iterator<Item = (&String, &Form)> {
+        space.fields.iter().filter(move |(key, form)| self.wants(key, form))
     }
 
     pub(crate) fn keep(self, frame: Value) -> Result<Value> {
@@ -87,10 +101,15 @@ pub(crate) struct Opened {
 
 /// An open dataset, whose episodes are read as they are asked for.
 pub struct Dataset {
+    /// Its folder.
     pub path: PathBuf,
+    /// As told by its files.
     pub format: Format,
+    /// From its metadata.
     pub about: About,
+    /// How many it holds.
     pub episodes: usize,
+    /// In all its episodes.
     pub steps: usize,
     block_episodes: usize,
     reader: Box<dyn Reader>,

@@ -1,4 +1,4 @@
-//! piqt's format: a JSON index, and a file of checksummed LZ4 frames that each hold a postcard `Record`.
+//! piqt's format: a JSON index, and a file of `Record`s that are each [packed](pack) alone.
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom};
@@ -6,9 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use piqt_core::outside::{Record, Space};
-use piqt_core::{check_version, take_at_most};
+use piqt_core::{check_version, pack, unpack};
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{About, Format, Images, Opened, Reader, each_episode, read_json};
@@ -47,10 +46,7 @@ impl Reader for Reading {
         each_episode(episodes, |index| {
             let (start, end) = (self.starts[index], self.starts.get(index + 1).copied().unwrap_or(u64::MAX));
             (&file).seek(SeekFrom::Start(start))?;
-            let frame = FrameDecoder::new(BufReader::new((&file).take(end.saturating_sub(start))));
-            let bytes =
-                take_at_most(frame, MAX_EPISODE_MB, Vec::new()).context("it is damaged, or too large")?;
-            postcard::from_bytes(&bytes).context("it is damaged")
+            unpack(BufReader::new((&file).take(end.saturating_sub(start))), MAX_EPISODE_MB)
         })
     }
 }
@@ -74,9 +70,7 @@ impl Writer for Appending {
     fn add(&mut self, record: Record) -> Result<()> {
         self.index.starts.push(self.file.stream_position()?);
         self.index.steps += record.steps();
-        let frame = FrameInfo::new().content_checksum(true).block_size(BlockSize::Max256KB);
-        postcard::to_io(&record, FrameEncoder::with_frame_info(frame, &mut self.file))?.finish()?;
-        Ok(())
+        pack(&mut self.file, &record)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -18,9 +18,11 @@ pub struct Predictions {
 /// A box in which a phrase was found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
+    /// An index into the phrases that were asked for.
     pub phrase: usize,
     /// Left, top, right and bottom, as shares of the picture.
     pub edges: [f32; 4],
+    /// From 0 to 1.
     pub score: f32,
 }
 

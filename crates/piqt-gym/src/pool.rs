@@ -17,8 +17,11 @@ const START_SECONDS: f64 = 120.0;
 
 /// A Gymnasium environment, and the Python processes that run copies of it.
 pub struct Gym {
+    /// `MODULE:ID`, as `--gym` takes it.
     pub id: String,
+    /// The `[env]` settings.
     pub config: GymConfig,
+    /// As its first copy reported it.
     pub space: Space,
     tasks: [Task; 1],
     idle: Mutex<Vec<Process>>,

@@ -3,8 +3,11 @@
 /// The size of one feature map, stored row by row with channels last. A vector is a 1×1 map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Map {
+    /// Rows.
     pub height: usize,
+    /// Columns.
     pub width: usize,
+    /// Values in each cell.
     pub channels: usize,
 }
 
@@ -38,10 +41,13 @@ impl Map {
 /// A convolution with zero padding. A dense layer is one whose kernel covers its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Conv {
+    /// Of its output.
     pub channels: usize,
     /// Height and width.
     pub kernel: [usize; 2],
+    /// Cells from one window to the next.
     pub stride: usize,
+    /// Zeros on each side.
     pub pad: usize,
 }
 
@@ -71,21 +77,26 @@ pub fn coordinate(index: usize, size: usize) -> f32 {
 /// but for a convolution's weight: `[kernel row, kernel column, input channel] × output channel`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
+    /// A convolution or a dense layer.
     Conv(Conv),
     /// Max pooling. A last window that hangs over the edge counts, if it starts inside.
     Pool {
+        /// A window's side.
         size: usize,
+        /// Cells from one window to the next.
         stride: usize,
     },
     /// `weight * x + bias`: batch norm with fixed statistics.
     Affine,
     /// Normalises each cell over its channels, then as `Affine`.
     LayerNorm {
+        /// Added to the variance.
         epsilon: f32,
     },
     /// A 1×1 map of every channel's expected row, then every channel's expected column, then
     /// with `peak` every channel's largest value.
     SoftArgmax {
+        /// Whether each channel gives three values, not two.
         peak: bool,
     },
 }

@@ -13,6 +13,7 @@ use crate::layers::host::{floats, tensor};
 /// The activation of a block's MLP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gelu {
+    /// `x · Φ(x)`
     Exact,
     /// `x · sigmoid(1.702 x)`
     Quick,
@@ -21,10 +22,13 @@ pub enum Gelu {
 /// What all of a transformer's blocks share.
 #[derive(Clone, Copy, Debug)]
 pub struct Style {
+    /// Of attention. They divide the width.
     pub heads: usize,
     /// Whether each norm comes before its branch, as in CLIP, or after the sum, as in BERT.
     pub norm_first: bool,
+    /// The MLP's activation.
     pub gelu: Gelu,
+    /// Of the layer norms.
     pub epsilon: f32,
 }
 

@@ -17,17 +17,24 @@ const MAX_MAP: usize = 1 << 25;
 /// An op, then a norm, then ReLU; each may be absent.
 #[derive(Clone, Copy, Debug)]
 pub struct Planned {
+    /// The map that it reads.
     pub input: Map,
+    /// `None` for a norm alone.
     pub op: Option<Op>,
+    /// Of the op's output.
     pub norm: Norm,
+    /// Whether ReLU comes last.
     pub relu: bool,
 }
 
 /// Layers in a row.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// What the first layer reads.
     pub input: Map,
+    /// None at all passes the input on.
     pub layers: Vec<Planned>,
+    /// What the last layer gives.
     pub output: Map,
 }
 
@@ -41,8 +48,11 @@ pub struct Language {
 /// Every part's layers and sizes, worked out from the settings and the observations.
 #[derive(Clone, Debug)]
 pub struct Architecture {
+    /// The settings that it came from.
     pub config: ModelConfig,
+    /// The observations and actions that it is for.
     pub spec: Spec,
+    /// From observations to the towers' images.
     pub preprocessor: Preprocessor,
     /// Any image tower, then any context tower and any close-up tower.
     pub towers: Vec<Plan>,
@@ -50,12 +60,19 @@ pub struct Architecture {
     pub state_in_neck: bool,
     /// Present if a sentence tells the task.
     pub language: Option<Language>,
+    /// From the towers' joined outputs to the merge.
     pub neck: Plan,
+    /// From an action and the state to what is added at the merge.
     pub action: Plan,
+    /// From the merge to the representation.
     pub head: Plan,
+    /// From the representation to the logit.
     pub q: Plan,
+    /// CEB's forward encoder.
     pub past: Plan,
+    /// CEB's backward encoder.
     pub future: Plan,
+    /// From the merge to the state's coming changes, if any are foreseen.
     pub foresight: Option<Plan>,
 }
 

@@ -21,8 +21,11 @@ type Corner = [i32; 2];
 pub struct Moment<'a> {
     /// The observations so far, or at least the last `model.frames` of them.
     pub seen: &'a [Observation],
+    /// The episode's first observation.
     pub first: &'a Observation,
+    /// What tells the task.
     pub context: &'a Context,
+    /// Where the frames are cropped.
     pub corner: Corner,
 }
 
@@ -40,6 +43,7 @@ pub struct Preprocessor {
     crop: [usize; 2],
     shift: i32,
     frames: usize,
+    /// How the markers reach the network.
     pub overlay: Overlay,
     /// Whether a sentence gates the context tower.
     pub gated: bool,

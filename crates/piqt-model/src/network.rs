@@ -38,7 +38,9 @@ pub struct Layers {
     pub towers: Vec<[Vec<Layer>; 2]>,
     /// The sentence's tower, and its outlet.
     pub language: Option<[Vec<Layer>; 2]>,
+    /// From the towers' joined outputs to the merge.
     pub neck: Vec<Layer>,
+    /// From an action and the state to what is added at the merge.
     pub action: Vec<Layer>,
     /// From the merge to the logit.
     pub head: Vec<Layer>,
@@ -185,6 +187,7 @@ impl QNetwork {
 /// Everything that the learner trains. The Q-network comes first in its weights.
 #[derive(Module, Debug)]
 pub struct Agent {
+    /// The only part that a policy keeps.
     pub q: QNetwork,
     /// From the past to the forward encoder's mean.
     pub past: Stack,

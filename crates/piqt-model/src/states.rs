@@ -9,21 +9,27 @@ use piqt_kernels::{Map, Pixels};
 /// A batch of equal images.
 #[derive(Clone)]
 pub struct HostImages {
+    /// Image after image, channels last.
     pub bytes: Arc<Vec<u8>>,
+    /// The size of each.
     pub map: Map,
 }
 
 /// What tells each row its task, and stays the same through an episode.
 #[derive(Clone)]
 pub struct HostTasks {
+    /// The markers as an image, if a tower reads one.
     pub overlays: Option<HostImages>,
+    /// A row each, if sentences tell the tasks.
     pub embeddings: Vec<f32>,
 }
 
 /// What changes from step to step.
 #[derive(Clone)]
 pub struct HostStates {
+    /// The cropped frames, if there is a camera.
     pub images: Option<HostImages>,
+    /// Any cuts round the gripper and the markers.
     pub closeups: Option<HostImages>,
     /// A row each, unless an overlay shows them.
     pub markers: Vec<f32>,
@@ -47,6 +53,7 @@ pub struct States {
     pub images: Vec<Pixels>,
     /// What joins the towers' outputs: any markers, then any earlier states.
     pub vectors: Vec<Tensor<2>>,
+    /// A row each, if sentences tell the tasks.
     pub embeddings: Option<Tensor<2>>,
     /// `[batch, state_dim]`
     pub state: Tensor<2>,

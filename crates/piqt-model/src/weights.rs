@@ -9,6 +9,7 @@ use burn::tensor::{Gradients, Tensor};
 pub struct Entry {
     /// Its path, such as `towers.0.blocks.1.conv.weight`.
     pub name: String,
+    /// Its sides, outermost first.
     pub shape: Vec<usize>,
 }
 

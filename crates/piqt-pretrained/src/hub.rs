@@ -10,9 +10,11 @@ use crate::Folder;
 
 /// A model on the Hugging Face hub.
 pub struct Model {
+    /// `OWNER/MODEL`
     pub name: &'static str,
     /// Pinned, because what piqt ships and trains depends on the weights.
     pub revision: &'static str,
+    /// Those that piqt reads.
     pub files: &'static [&'static str],
     /// The flag that names a folder in its place.
     pub flag: &'static str,

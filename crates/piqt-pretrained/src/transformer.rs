@@ -15,7 +15,9 @@ use crate::Weights;
 /// What is needed of a model's `config.json`.
 #[derive(Deserialize)]
 pub struct Sizes {
+    /// The values in a token.
     pub hidden_size: usize,
+    /// Added to each norm's variance.
     pub layer_norm_eps: f32,
     hidden_act: String,
     intermediate_size: usize,
@@ -26,7 +28,9 @@ pub struct Sizes {
 /// It decides the tensors' names, and where the norms are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Family {
+    /// Norms come after each sum.
     Bert,
+    /// Norms come before each branch.
     Clip,
 }
 
@@ -60,7 +64,9 @@ impl Family {
 
 /// A stack of attention blocks.
 pub struct Transformer {
+    /// What its blocks share.
     pub style: Style,
+    /// From first to last.
     pub blocks: Vec<Block>,
 }
 

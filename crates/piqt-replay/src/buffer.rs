@@ -45,7 +45,9 @@ impl Held for Episode {
 
 /// One action of an episode, with the observations before and after it.
 pub struct Transition<'a, E = Episode> {
+    /// The episode itself, or only its line in an index.
     pub episode: &'a E,
+    /// The action's index.
     pub step: usize,
 }
 
@@ -59,6 +61,7 @@ impl<E> Clone for Transition<'_, E> {
 
 /// The transitions of one pass.
 pub struct Sample<'a, E = Episode> {
+    /// One a row.
     pub transitions: Vec<Transition<'a, E>>,
     /// This many, at the front, were drawn from examples alone.
     pub successes: usize,
@@ -67,7 +70,9 @@ pub struct Sample<'a, E = Episode> {
 /// What a batch is made of.
 #[derive(Clone, Copy)]
 pub struct Shares {
+    /// Its transitions.
     pub rows: usize,
+    /// The share that is drawn from examples alone.
     pub examples: f64,
     /// The dataset's share, if there are collected episodes too.
     pub logged: f64,

@@ -1,11 +1,9 @@
-//! The episode file: the magic bytes, a little-endian u32 version, then one checksummed LZ4 frame
-//! that holds the episodes as a postcard sequence.
+//! The episode file: the magic bytes, a little-endian u32 version, then the episodes, [packed](pack) together.
 
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
-use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-use piqt_core::{Episode, check_version, take_at_most};
+use piqt_core::{Episode, check_version, pack, unpack};
 
 const MAGIC: &[u8; 8] = b"piqt-eps";
 const VERSION: u32 = 1;
@@ -14,9 +12,7 @@ const VERSION: u32 = 1;
 pub fn write_episodes(mut out: impl Write, episodes: &[&Episode]) -> Result<()> {
     out.write_all(MAGIC)?;
     out.write_all(&VERSION.to_le_bytes())?;
-    let frame = FrameInfo::new().content_checksum(true).block_size(BlockSize::Max256KB);
-    postcard::to_io(episodes, FrameEncoder::with_frame_info(frame, out))?.finish()?;
-    Ok(())
+    pack(out, episodes)
 }
 
 /// The episodes of a file, which may unpack to at most `megabytes`.
@@ -25,8 +21,7 @@ pub fn read_episodes(mut input: impl Read, megabytes: u64) -> Result<Vec<Episode
     ensure!(input.read_exact(&mut magic).is_ok() && magic == *MAGIC, "it is not a piqt episode file");
     input.read_exact(&mut version).context("it is cut short")?;
     check_version(u32::from_le_bytes(version), VERSION)?;
-    let bytes = take_at_most(FrameDecoder::new(input), megabytes, Vec::new()).context("it is damaged")?;
-    postcard::from_bytes(&bytes).context("it is damaged")
+    unpack(input, megabytes)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use crate::buffer::Transition;
 /// How the losses look ahead in an episode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outlook {
+    /// Of the return, for each step.
     pub discount: f32,
     /// They read the state after each of these numbers of steps, or the last if the episode ends first.
     pub steps: Vec<usize>,
@@ -16,11 +17,15 @@ pub struct Outlook {
 /// All that the losses read of one transition.
 #[derive(Debug, PartialEq)]
 pub struct Row<'a> {
+    /// What tells the task.
     pub context: &'a Context,
+    /// The episode's first observation.
     pub first: &'a Observation,
     /// At least as many observations as the network reads before the action, then the one after it.
     pub seen: &'a [Observation],
+    /// As carried out.
     pub action: &'a [f32],
+    /// For that action.
     pub reward: f32,
     /// False where the task ended.
     pub continues: bool,

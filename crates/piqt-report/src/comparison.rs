@@ -16,25 +16,31 @@ const HALF_WAY: f64 = 0.15;
 /// One run, as a report shows it.
 #[derive(Default)]
 pub struct Run {
+    /// Its evaluations.
     pub results: Results,
     /// Each of the log's values, as `[step, seconds, value]`.
     pub log: BTreeMap<String, Vec<[f64; 3]>>,
+    /// If it has any.
     pub exhibits: Option<Exhibits>,
 }
 
 /// Runs that differ only in their seeds.
 pub struct Arm {
+    /// For legends and tables.
     pub name: String,
     /// What sets it apart, as `KEY=VALUE`.
     pub settings: Vec<String>,
+    /// One a seed.
     pub runs: Vec<Run>,
 }
 
 /// Arms that are shown side by side.
 pub struct Comparison {
+    /// Its section's heading.
     pub title: String,
     /// The first is the baseline.
     pub arms: Vec<Arm>,
+    /// Shown under the title.
     pub notes: Vec<String>,
 }
 
@@ -54,18 +60,25 @@ impl Axis {
 /// How far an arm is ahead of the baseline at one point.
 #[derive(Debug, Serialize)]
 pub struct Difference {
+    /// Its name.
     pub arm: String,
+    /// The baseline's name.
     pub baseline: String,
+    /// The tasks that were played.
     pub split: Split,
     /// Both are read where this axis is `at`.
     pub axis: Axis,
+    /// In steps or seconds.
     pub at: f64,
     /// Whether that is where the baseline is nearest 50%. If not, it is the furthest that all their runs got.
     pub half_way: bool,
     /// Whether the values are success rates. If not, they are mean returns.
     pub is_success: bool,
+    /// The arm's mean over its seeds.
     pub value: f64,
+    /// The same for the baseline.
     pub baseline_value: f64,
+    /// `value - baseline_value`
     pub difference: Interval,
     /// As a share of the baseline's value.
     pub relative: Option<Interval>,

@@ -25,6 +25,7 @@ pub struct Measured {
 /// An estimate with its confidence interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Interval {
+    /// From the runs as they are.
     pub estimate: f64,
     /// `None` if either group has only one run.
     pub ci95: Option<[f64; 2]>,

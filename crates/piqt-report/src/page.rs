@@ -12,19 +12,26 @@ use crate::{charts, tables};
 /// The browser then fetches nothing, whatever a stored result holds.
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-/// The log's values that are drawn, with their labels and the factor on each.
-const LOGGED: [(&str, &str, f64); 8] = [
-    ("success", "success while exploring, %", 100.0),
-    ("q", "Q of replayed actions", 1.0),
-    ("td_error", "TD error", 1.0),
-    ("bellman_loss", "Bellman loss", 1.0),
-    ("predictive_information", "predictive information, nats", 1.0),
-    ("ranking_loss", "ranking loss", 1.0),
-    ("foresight_loss", "foresight loss", 1.0),
-    ("steps_per_second", "steps a second", 1.0),
+/// The log's values that are drawn, with their labels.
+const LOGGED: [(&str, &str, Unit); 8] = [
+    ("success", "success while exploring", Unit::Percent),
+    ("q", "Q of replayed actions", Unit::Own),
+    ("td_error", "TD error", Unit::Own),
+    ("bellman_loss", "Bellman loss", Unit::Own),
+    ("predictive_information", "predictive information, nats", Unit::Own),
+    ("ranking_loss", "ranking loss", Unit::Own),
+    ("foresight_loss", "foresight loss", Unit::Own),
+    ("steps_per_second", "steps a second", Unit::Own),
 ];
 /// The most episodes of an arm in its scatter plot.
 const MAX_DOTS: usize = 600;
+
+/// How a chart shows its values.
+#[derive(Clone, Copy)]
+enum Unit {
+    Own,
+    Percent,
+}
 
 fn legend<'a>(names: impl IntoIterator<Item = &'a str>) -> Markup {
     html! { ul.legend { @for (index, name) in names.into_iter().enumerate() {
@@ -33,33 +40,37 @@ fn legend<'a>(names: impl IntoIterator<Item = &'a str>) -> Markup {
     } } }
 }
 
-/// A band for each arm against this axis. `label` is the values', which are multiplied by `factor`.
+/// A band for each arm against this axis. `label` is the values'.
 fn plot(
     comparison: &Comparison,
     axis: Axis,
-    (label, factor): (&str, f64),
+    (label, unit): (&str, Unit),
     curves: impl Fn(&Arm) -> Vec<Curve>,
 ) -> Result<Option<Markup>> {
-    let (along, unit) =
+    let (label, factor, range) = match unit {
+        Unit::Own => (label.into(), 1.0, None),
+        Unit::Percent => (format!("{label}, %"), 100.0, Some(0.0..100.0)),
+    };
+    let (along, tick) =
         if axis == Axis::Step { ("gradient steps", 1.0) } else { ("minutes of training", 60.0) };
     let scaled = |arm| {
         band(&curves(arm))
             .into_iter()
-            .map(|[x, mean, spread]| [x / unit, mean * factor, spread * factor])
+            .map(|[x, mean, spread]| [x / tick, mean * factor, spread * factor])
             .collect()
     };
     let bands: Vec<Band> = comparison.arms.iter().map(scaled).collect();
-    charts::bands([along, label], &bands, label.ends_with('%').then_some(0.0..100.0))
+    charts::bands([along, &label], &bands, range)
 }
 
 fn scores(comparison: &Comparison) -> Result<Vec<Markup>> {
     let mut figures = Vec::new();
     for split in SPLITS {
-        let (label, factor) =
-            if comparison.is_success() { ("success, %", 100.0) } else { ("mean return", 1.0) };
+        let (label, unit) =
+            if comparison.is_success() { ("success", Unit::Percent) } else { ("mean return", Unit::Own) };
         for axis in [Axis::Step, Axis::Seconds] {
             let chart =
-                plot(comparison, axis, (&format!("{split} {label}"), factor), |arm| arm.curves(axis, split))?;
+                plot(comparison, axis, (&format!("{split} {label}"), unit), |arm| arm.curves(axis, split))?;
             figures.extend(chart);
         }
     }
@@ -70,14 +81,14 @@ fn logs(comparison: &Comparison) -> Result<Vec<Markup>> {
     let timed = (Axis::Seconds, LOGGED[0]);
     let mut plots = Vec::from(LOGGED.map(|logged| (Axis::Step, logged)));
     plots.insert(1, timed);
-    let draw = |(axis, (key, label, factor)): (Axis, (&str, &str, f64))| {
+    let draw = |(axis, (key, label, unit)): (Axis, (&str, &str, Unit))| {
         let curve = |run: &Run| {
             let lines = run.log.get(key).into_iter().flatten();
             Curve::thinned(&Vec::from_iter(
                 lines.map(|line| [line[usize::from(axis == Axis::Seconds)], line[2]]),
             ))
         };
-        plot(comparison, axis, (label, factor), |arm| arm.runs.iter().map(curve).collect()).transpose()
+        plot(comparison, axis, (label, unit), |arm| arm.runs.iter().map(curve).collect()).transpose()
     };
     plots.into_iter().filter_map(draw).collect()
 }

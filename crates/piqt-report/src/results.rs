@@ -12,8 +12,11 @@ use serde::{Deserialize, Serialize};
 pub struct Score {
     /// `None` if nothing marks a success.
     pub success: Option<f64>,
+    /// In the environment's own units.
     pub mean_return: f64,
+    /// How many were played.
     pub episodes: usize,
+    /// Success rates.
     pub by_skill: BTreeMap<String, f64>,
     /// Episodes won and played. Only a run's last point has it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -30,10 +33,13 @@ impl Score {
 /// The policy's scores at one gradient step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
+    /// Gradient steps.
     pub step: u64,
     /// The wall time of training until then.
     pub seconds: f64,
+    /// On the training tasks.
     pub train: Score,
+    /// If the experiment holds any tasks or wordings out.
     pub held_out: Option<Score>,
 }
 
@@ -61,8 +67,11 @@ impl fmt::Display for Point {
 /// The means over one episode's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Played {
+    /// Whether the episode succeeded.
     pub success: bool,
+    /// The predictive information, in nats.
     pub information: f32,
+    /// Q's absolute distance from its target.
     pub td_error: f32,
 }
 
@@ -73,6 +82,7 @@ pub struct Results {
     pub points: Vec<Point>,
     /// At the last point, if the run has the predictive-information loss.
     pub episodes: Vec<Played>,
+    /// By name. Only a study's runs have them.
     pub probes: BTreeMap<String, f64>,
 }
 
@@ -90,6 +100,7 @@ impl Results {
 /// Q over two of the action's values, with the rest as the policy chose them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Landscape {
+    /// Its instruction or sentence.
     pub task: String,
     /// Of the episode, from 0.
     pub step: usize,
@@ -97,6 +108,7 @@ pub struct Landscape {
     pub frame: Option<String>,
     /// The safe range of each of the two values.
     pub ranges: [[f32; 2]; 2],
+    /// The two values of the action that the policy took.
     pub chosen: [f32; 2],
     /// Equal cells that fill those ranges: a row for each level of the second value, from its lowest.
     pub values: Vec<Vec<f32>>,
@@ -105,6 +117,7 @@ pub struct Landscape {
 /// One episode as a GIF.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clip {
+    /// Its instruction or sentence.
     pub task: String,
     /// `None` if nothing marks a success.
     pub success: Option<bool>,
@@ -115,8 +128,11 @@ pub struct Clip {
 /// The policy at work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exhibits {
+    /// The gradient steps behind it.
     pub step: u64,
+    /// From the first clip's episode.
     pub landscape: Option<Landscape>,
+    /// Successes, then failures.
     pub clips: Vec<Clip>,
 }
 

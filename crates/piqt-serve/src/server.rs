@@ -23,7 +23,9 @@ const RESET: &str = "reset";
 
 /// A policy's reply to an observation.
 pub struct Answer {
+    /// Flat, in the environment's units.
     pub action: Vec<f32>,
+    /// Q of that action.
     pub value: f32,
     /// What was made of the episode's command, if it had one.
     pub grounded: Option<Grounded>,

@@ -63,6 +63,38 @@ impl Sim {
         Ok(Self { config: config.clone(), experiment, spec, episode: None })
     }
 
+    /// A [step](Env::step) that draws no frame, and so is faster. Only success terminates an episode.
+    pub fn advance(&mut self, action: &[f32]) -> Result<Option<Ending>> {
+        let episode = self.episode.as_mut().filter(|episode| !episode.ended);
+        let episode = episode.context("no episode is running: reset the environment before a step")?;
+        let mut action: Action = action
+            .try_into()
+            .ok()
+            .with_context(|| format!("an action has {ACTION_DIM} values, not {}", action.len()))?;
+        ensure!(action.iter().all(|value| value.is_finite()), "the action {action:?} is not finite");
+
+        let (robot, brief) = (&self.experiment.robot, &self.experiment.briefs[episode.task]);
+        episode.bounds(robot).clip(&mut action);
+        let control = self.config.control.unwrap_or(self.experiment.control);
+        let latency = if control == Control::Blocking { 0.0 } else { self.config.latency };
+        let sound = episode.act(robot, action, control, (latency / TICK_SECONDS).round() as usize);
+
+        let ending = if !sound {
+            Some(Ending::Diverged)
+        } else if brief.goal.is_met(&episode.scene.physics.items) {
+            Some(Ending::Terminated)
+        } else {
+            (episode.steps >= self.config.max_steps.unwrap_or(brief.max_steps)).then_some(Ending::Truncated)
+        };
+        episode.ended = ending.is_some();
+        Ok(ending)
+    }
+
+    /// What is seen now.
+    pub fn observe(&mut self) -> Result<Observation> {
+        Ok(self.episode.as_mut().context("no episode has begun")?.observe(&self.experiment.robot))
+    }
+
     /// Each marker's role, and the box whose centre it is on.
     fn marked(&self, brief: &Brief, scene: &Scene, view: &View) -> Result<Vec<(goal::Role, [Vec2; 2])>> {
         let items = &scene.physics.items;
@@ -142,31 +174,10 @@ impl Env for Sim {
     }
 
     fn step(&mut self, action: &[f32]) -> Result<Step> {
-        let episode = self.episode.as_mut().filter(|episode| !episode.ended);
-        let episode = episode.context("no episode is running: reset the environment before a step")?;
-        let mut action: Action = action
-            .try_into()
-            .ok()
-            .with_context(|| format!("an action has {ACTION_DIM} values, not {}", action.len()))?;
-        ensure!(action.iter().all(|value| value.is_finite()), "the action {action:?} is not finite");
-
-        let (robot, brief) = (&self.experiment.robot, &self.experiment.briefs[episode.task]);
-        episode.bounds(robot).clip(&mut action);
-        let control = self.config.control.unwrap_or(self.experiment.control);
-        let latency = if control == Control::Blocking { 0.0 } else { self.config.latency };
-        let sound = episode.act(robot, action, control, (latency / TICK_SECONDS).round() as usize);
-
-        let success = sound && brief.goal.is_met(&episode.scene.physics.items);
-        let ending = if !sound {
-            Some(Ending::Diverged)
-        } else if success {
-            Some(Ending::Terminated)
-        } else {
-            (episode.steps >= self.config.max_steps.unwrap_or(brief.max_steps)).then_some(Ending::Truncated)
-        };
-        episode.ended = ending.is_some();
+        let ending = self.advance(action)?;
+        let success = ending == Some(Ending::Terminated);
         let reward = f32::from(success);
-        Ok(Step { observation: episode.observe(robot), reward, score: reward, success, ending })
+        Ok(Step { observation: self.observe()?, reward, score: reward, success, ending })
     }
 
     fn scripted_action(&mut self) -> Result<Option<Vec<f32>>> {
@@ -220,7 +231,7 @@ impl Episode {
         let goal = if physics.motion.is_running() { physics.motion.to } else { physics.tool() };
         let [tool, goal] = [physics.tool(), goal].map(|tool| tool.shifted(-*base));
         Observation {
-            image: self.view.render(robot, &self.scene),
+            image: self.view.render(robot, &self.scene, self.steps as u64 + 1),
             state: control::state(robot, tool, physics.opening(), self.previous, goal),
             gripper: Some(self.view.locate([Solid::cuboid(Vec3::ZERO, physics.tool().position)]).into()),
             bounds: self.bounds(robot),

@@ -23,7 +23,6 @@ pub struct View {
     /// The pose of each object that has not moved yet, and so is part of the backdrop.
     unmoved: Vec<Option<Pose>>,
     layers: Layers,
-    frames: u64,
 }
 
 /// The pictures' memory, which one episode hands on to the next.
@@ -56,7 +55,7 @@ impl View {
             layers.furniture.draw(&camera, &look.light, &part, material);
         }
         let unmoved = scene.physics.items.iter().map(|item| Some(item.pose)).collect();
-        let mut view = Self { size, camera, look, unmoved, layers, frames: 0 };
+        let mut view = Self { size, camera, look, unmoved, layers };
         view.paint_backdrop(scene);
         view
     }
@@ -82,7 +81,8 @@ impl View {
         behind.is_some_and(|behind| behind < 2.0 * solid.half.length())
     }
 
-    pub fn render(&mut self, robot: &Robot, scene: &Scene) -> Vec<u8> {
+    /// The frame's `number` decides a sensor's noise.
+    pub fn render(&mut self, robot: &Robot, scene: &Scene, number: u64) -> Vec<u8> {
         let mut stale = false;
         for (unmoved, item) in self.unmoved.iter_mut().zip(&scene.physics.items) {
             stale |= unmoved.take_if(|pose| *pose != item.pose).is_some();
@@ -108,9 +108,8 @@ impl View {
             }
             frame.darken(&self.camera, lamp, &from, look.shadow);
         }
-        self.frames += 1;
         match &look.sensor {
-            Some(sensor) => sensor.record(frame.image(), self.size, self.frames),
+            Some(sensor) => sensor.record(frame.image(), self.size, number),
             None => frame.image(),
         }
     }

@@ -8,7 +8,9 @@ use rand::RngExt;
 
 /// A simulated RGB frame, with the simulator's own labels.
 pub struct Frame {
+    /// Row by row, channels last.
     pub image: Vec<u8>,
+    /// The objects that show, and the gripper.
     pub sights: Vec<Sight>,
 }
 

@@ -41,21 +41,29 @@ struct Critics {
 /// How far training has come.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
+    /// The detector's gradient steps.
     pub detector_step: u64,
+    /// The generators' gradient steps.
     pub step: u64,
+    /// Wall time over every call.
     pub seconds: f64,
 }
 
 /// One step's losses.
 pub struct Losses {
+    /// How far the generators are from fooling the critics.
     pub adversarial: f32,
+    /// How far a frame is from itself after both translations.
     pub cycle: f32,
+    /// How much translation changes what the detector finds.
     pub consistency: f32,
+    /// How poorly the critics tell translations from real frames.
     pub critics: f32,
 }
 
 /// All of RetinaGAN's training state.
 pub struct Gan {
+    /// Whoever holds the clock keeps their `seconds`.
     pub counters: Counters,
     config: (GanConfig, DetectorConfig),
     size: [usize; 2],

@@ -14,8 +14,11 @@ const STATE_UNIT: f32 = 3.0;
 /// Host memory only, so it can be made on any thread. Arrays have a row a transition.
 #[derive(Clone)]
 pub struct Batch {
+    /// The states and the actions taken in them.
     pub present: Present,
+    /// The states that followed.
     pub next: HostStates,
+    /// For the actions.
     pub rewards: Vec<f32>,
     /// 0 where the task ended, else 1.
     pub continues: Vec<f32>,
@@ -28,8 +31,11 @@ pub struct Batch {
 /// The part of a batch that the learner reads.
 #[derive(Clone)]
 pub struct Present {
+    /// They hold for the next states too.
     pub tasks: HostTasks,
+    /// Before the actions.
     pub states: HostStates,
+    /// As carried out.
     pub actions: Vec<f32>,
     /// This many rows, at the front, are from examples: successes that are worth imitating.
     pub examples: usize,

@@ -10,6 +10,7 @@ use crate::rollout::{Behaviour, play_many};
 
 /// Plays training episodes, each from the stream of its number.
 pub struct Collector {
+    /// Called once for each thread that plays.
     pub make_env: Arc<EnvFactory>,
     tasks: TaskSampler,
     seed: Seed,

@@ -16,6 +16,7 @@ const KEPT_BYTES: usize = 256 << 20;
 /// One of an evaluation's first episodes.
 #[derive(Clone, Debug)]
 pub struct Kept {
+    /// With all its frames.
     pub episode: Episode,
     /// Of its evaluation stream, which plays it again.
     pub index: u64,
@@ -26,22 +27,51 @@ pub struct Kept {
 /// How a policy fared. `piqt eval --json` prints it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
+    /// From 0 to 1.
     pub success: f64,
     /// The Wilson interval.
     pub ci95: [f64; 2],
+    /// How many were played.
     pub episodes: usize,
+    /// Actions in an episode.
     pub mean_steps: f64,
     /// In the environment's own units.
     pub mean_return: f64,
     /// Episodes in which the simulation broke down. They count as failures.
     pub diverged: usize,
+    /// Success rates.
     pub by_skill: BTreeMap<String, f64>,
+    /// Success rates, by instruction.
     pub by_task: BTreeMap<String, f64>,
     /// Episodes won and played.
     #[serde(skip)]
     pub counts_by_task: BTreeMap<String, [usize; 2]>,
+    /// For probes and exhibits.
     #[serde(skip)]
     pub kept: Vec<Kept>,
+}
+
+/// What is counted of every episode.
+struct Outcome<'a> {
+    task: &'a Task,
+    success: bool,
+    steps: usize,
+    diverged: bool,
+    score: f64,
+}
+
+/// Episodes won and played, under each `name` of their tasks.
+fn counts(outcomes: &[Outcome], name: fn(&Task) -> &String) -> BTreeMap<String, [usize; 2]> {
+    let mut counts = BTreeMap::<_, [usize; 2]>::new();
+    for outcome in outcomes {
+        let [won, played] = counts.entry(name(outcome.task).clone()).or_default();
+        (*won, *played) = (*won + usize::from(outcome.success), *played + 1);
+    }
+    counts
+}
+
+fn rates(counts: &BTreeMap<String, [usize; 2]>) -> BTreeMap<String, f64> {
+    counts.iter().map(|(name, &[won, played])| (name.clone(), won as f64 / played as f64)).collect()
 }
 
 /// Plays `episodes` of the split's tasks. `None` if `stop` cut it short.
@@ -58,9 +88,15 @@ pub fn evaluate(
     let bytes = AtomicUsize::new(0);
     let outcomes = play_many(make_env, behaviour, 0..episodes as u64, stop, |worker, index| {
         let episode = worker.play(&sampler, &mut seed.stream(Role::Evaluation, index))?;
-        let outcome = (&tasks[episode.task], episode.success, episode.steps(), episode.ending, worker.score);
+        let outcome = Outcome {
+            task: &tasks[episode.task],
+            success: episode.success,
+            steps: episode.steps(),
+            diverged: episode.ending == Ending::Diverged,
+            score: worker.score,
+        };
         let keep = index < KEPT
-            && episode.ending != Ending::Diverged
+            && !outcome.diverged
             && bytes.fetch_add(episode.bytes(), Ordering::Relaxed) < KEPT_BYTES;
         Ok((outcome, keep.then_some(Kept { episode, index, scene: worker.scene })))
     })?;
@@ -68,28 +104,19 @@ pub fn evaluate(
     if outcomes.len() < episodes {
         return Ok(None);
     }
-    let counts = |name: fn(&Task) -> &String| {
-        let mut counts = BTreeMap::<_, [usize; 2]>::new();
-        for (task, success, ..) in &outcomes {
-            let [won, played] = counts.entry(name(task).clone()).or_default();
-            (*won, *played) = (*won + usize::from(*success), *played + 1);
-        }
-        counts
-    };
-    let rates = |name| {
-        counts(name).into_iter().map(|(name, [won, played])| (name, won as f64 / played as f64)).collect()
-    };
-    let success = outcomes.iter().filter(|outcome| outcome.1).count() as f64 / episodes as f64;
+    let mean = |value: fn(&Outcome) -> f64| outcomes.iter().map(value).sum::<f64>() / episodes as f64;
+    let (success, counts_by_task) =
+        (mean(|outcome| outcome.success.into()), counts(&outcomes, |task| &task.instruction));
     Ok(Some(Evaluation {
         success,
         ci95: wilson(success, episodes as f64),
         episodes,
-        mean_steps: outcomes.iter().map(|outcome| outcome.2).sum::<usize>() as f64 / episodes as f64,
-        mean_return: outcomes.iter().map(|outcome| outcome.4).sum::<f64>() / episodes as f64,
-        diverged: outcomes.iter().filter(|outcome| outcome.3 == Ending::Diverged).count(),
-        by_skill: rates(|task| &task.skill),
-        by_task: rates(|task| &task.instruction),
-        counts_by_task: counts(|task| &task.instruction),
+        mean_steps: mean(|outcome| outcome.steps as f64),
+        mean_return: mean(|outcome| outcome.score),
+        diverged: outcomes.iter().filter(|outcome| outcome.diverged).count(),
+        by_skill: rates(&counts(&outcomes, |task| &task.skill)),
+        by_task: rates(&counts_by_task),
+        counts_by_task,
         kept: kept.into_iter().flatten().collect(),
     }))
 }

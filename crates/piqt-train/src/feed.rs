@@ -47,8 +47,10 @@ pub(crate) struct Cursor {
 
 /// As much of a dataset as is held.
 pub struct Feed {
+    /// The episodes that are held now.
     pub replay: Replay,
     pub(crate) cursor: Cursor,
+    /// The whole dataset.
     pub logged: Arc<dyn Logged>,
     config: DataConfig,
     seed: Seed,

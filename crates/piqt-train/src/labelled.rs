@@ -16,7 +16,9 @@ use crate::to_host;
 /// Everything that one pass of the learner reads. It is outside autodiff.
 #[derive(Clone)]
 pub struct Labelled {
+    /// The states and the actions taken in them.
     pub present: Present,
+    /// The Bellman target of each, from 0 to 1.
     pub targets: Tensor<1>,
     /// What the backward encoder reads, if the predictive-information loss is on.
     pub future: Option<Tensor<2>>,

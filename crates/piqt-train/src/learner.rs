@@ -14,6 +14,7 @@ use crate::optimizer::Optimizer;
 
 /// The online network and its optimiser.
 pub struct Learner {
+    /// The Q-network and the auxiliary losses' heads.
     pub agent: Agent,
     pub(crate) optimizer: Optimizer,
     /// Gradient steps taken.

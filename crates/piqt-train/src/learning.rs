@@ -14,7 +14,9 @@ use crate::updater::Updater;
 
 /// A learner and the updater that feeds it, on one device.
 pub struct Learning {
+    /// It owns the online network.
     pub learner: Learner,
+    /// It owns the lagged ones.
     pub updater: Updater,
     seed: Seed,
     passes: u64,

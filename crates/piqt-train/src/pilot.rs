@@ -13,6 +13,7 @@ use crate::policy::{Decision, Policy, Snapshot};
 
 /// A policy that takes an environment's own observations, and answers in its units.
 pub struct Pilot {
+    /// How it reads observations and scales actions.
     pub interface: Interface,
     /// With it, a command can stand in for an episode's markers.
     pub ground: Option<Arc<Ground>>,

@@ -27,13 +27,20 @@ pub fn fused(cem: Cem) -> Search {
 /// What a policy file says of itself: enough to act, and to rebuild its environment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PolicyInfo {
+    /// A built-in one's name, or a file's path from the policy's folder.
     pub experiment: Option<String>,
+    /// `MODULE:ID`, if it learned in a Gymnasium environment.
     pub gym: Option<String>,
+    /// The `[env]` settings of either.
     pub env: serde_json::Value,
+    /// Any generator that its frames passed through.
     #[serde(default, skip_serializing_if = "Sim2realConfig::is_off")]
     pub sim2real: Sim2realConfig,
+    /// How it reads observations and scales actions.
     pub interface: Interface,
+    /// Its network.
     pub model: ModelConfig,
+    /// The search that it acts by.
     pub cem: Cem,
     /// The gradient steps behind it.
     pub step: u64,
@@ -42,7 +49,9 @@ pub struct PolicyInfo {
 /// A policy in host memory: how it passes between threads and to the disk.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
+    /// All but the weights.
     pub info: PolicyInfo,
+    /// A flattened Q-network.
     pub weights: Vec<f32>,
 }
 
@@ -109,6 +118,7 @@ impl Snapshot {
 
 /// An action that the search chose.
 pub struct Decision {
+    /// From -1 to 1, and within the observation's bounds.
     pub action: Vec<f32>,
     /// Q of that action.
     pub value: f32,

@@ -16,11 +16,15 @@ use crate::policy::{Policy, Snapshot};
 /// Who chooses the actions.
 #[derive(Clone, Copy)]
 pub enum Behaviour<'a> {
+    /// Uniform among the safe actions.
     Random,
     /// The environment's explorer, or random actions if it has none.
     Scripted,
+    /// A policy, which may explore.
     Learned {
+        /// Its weights.
         snapshot: &'a Snapshot,
+        /// Where it runs.
         device: &'a Device,
         /// The chance of a random action.
         epsilon: f64,
@@ -46,6 +50,7 @@ impl<'a> Behaviour<'a> {
 
 /// An environment and whoever acts in it, owned by one thread.
 pub struct Worker<'a> {
+    /// As the last episode left it.
     pub env: Box<dyn Env>,
     behaviour: Behaviour<'a>,
     policy: Option<Policy>,

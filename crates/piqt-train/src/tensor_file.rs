@@ -15,7 +15,9 @@ use piqt_core::{check_version, read_at_most, write_atomically};
 /// A kind of file, and the version that this piqt writes and reads.
 #[derive(Clone, Copy)]
 pub struct Format {
+    /// Such as `piqt-policy`.
     pub name: &'static str,
+    /// A file of any other is refused.
     pub version: u32,
     /// The largest file that is read, in megabytes.
     pub max_mb: u64,

@@ -35,7 +35,9 @@ const SCRIPTED_ROUND: u64 = 32;
 pub struct Counters {
     /// Gradient steps.
     pub step: u64,
+    /// Actions in all the collected episodes.
     pub env_steps: u64,
+    /// Collected ones, the explorer's included.
     pub episodes: u64,
     /// Wall time over every call of the run. Whoever holds the clock keeps it.
     pub seconds: f64,
@@ -43,8 +45,11 @@ pub struct Counters {
 
 /// Where episodes come from: an environment, a dataset or both.
 pub struct Supply {
+    /// How both are scaled.
     pub interface: Interface,
+    /// `None` for a dataset alone.
     pub make_env: Option<Arc<EnvFactory>>,
+    /// Any dataset.
     pub logged: Option<Arc<dyn Logged>>,
 }
 
@@ -63,13 +68,21 @@ pub(crate) fn empty_replay(config: &Config, first: u64) -> Replay {
 
 /// All of a run's state.
 pub struct Trainer {
+    /// Every setting, resolved.
     pub config: Config,
+    /// How far it has come.
     pub counters: Counters,
+    /// The networks and the optimiser.
     pub learning: Learning,
+    /// The collected episodes.
     pub replay: Replay,
+    /// Those of any dataset.
     pub feed: Option<Feed>,
+    /// How observations, actions and rewards are scaled.
     pub interface: Interface,
+    /// The networks' layers and sizes.
     pub architecture: Architecture,
+    /// It keeps collection in step with learning.
     pub limiter: Limiter,
     /// The episodes that are already on disk.
     pub archive: Archive,

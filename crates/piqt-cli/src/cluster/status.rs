@@ -89,7 +89,7 @@ fn bottleneck(Pulse { pace, filling, .. }: &Pulse, servers: &[Server]) -> &'stat
 impl Status {
     pub fn read(cluster: &Cluster) -> Result<Self> {
         let mut shards = cluster.connect()?;
-        let known = shards.iter_mut().find_map(|shard| shard.manifest().transpose()).transpose()?;
+        let known = Shard::any_manifest(&mut shards)?;
         ensure!(known.is_some(), "no server that answers has a run `{}`", cluster.run);
         let before = Vec::from_iter(shards.iter_mut().map(|shard| Some(shard.load()?.cpu_seconds)));
         sleep(WATCH);

@@ -3,21 +3,20 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::{Seed, Split, TaskSampler, in_range, write_atomically};
+use piqt_core::{in_range, write_atomically};
 use piqt_report::Results;
 use piqt_text::Sentences;
-use piqt_train::{Behaviour, Config};
+use piqt_train::Config;
 
 use crate::args::TrainArgs;
 use crate::engine::{Engine, OneProcess};
 use crate::interrupt::{self, interrupted};
 use crate::measure::{Subject, summary};
-use crate::place::Keep;
 use crate::progress::Budget;
 use crate::run_folder::{self, RunFolder};
 use crate::stored::Stored;
 use crate::training::{Means, Training};
-use crate::{clip, config, report};
+use crate::{config, report};
 
 pub fn train(args: TrainArgs) -> Result<()> {
     train_with(args, Box::new(OneProcess))
@@ -26,7 +25,9 @@ pub fn train(args: TrainArgs) -> Result<()> {
 pub(super) fn train_with(args: TrainArgs, engine: Box<dyn Engine>) -> Result<()> {
     let (resumed, config) = match &args.resume {
         Some(path) => {
-            (run_folder::config(path).and_then(|config| Ok((Some(RunFolder::lock(path.clone())?), config))))?
+            // First, so that no lock is left in a folder that is not a run.
+            let config = run_folder::config(path)?;
+            (Some(RunFolder::lock(path.clone())?), config)
         }
         None => (None, configure(&args)?),
     };
@@ -104,13 +105,9 @@ fn finish(Training { trainer, place, folder, log, .. }: &mut Training) -> Result
         results.push(measured.point.clone());
         results.episodes = subject.episodes(&measured.train)?;
         results.write(&Results::path_in(path))?;
-        let (snapshot, gif) = (trainer.snapshot()?, path.join("policy.gif"));
-        let (behaviour, seed) =
-            (Behaviour::greedy(&snapshot, trainer.acting_device()), Seed(trainer.config.seed));
-        let tasks = TaskSampler::new(subject.place.source(Keep::Nothing)?.tasks(), Split::Train)?;
+        let gif = path.join("policy.gif");
         // A machine that cannot render has still trained a policy.
-        match clip::gif(subject.place, &trainer.interface, behaviour, &tasks, 0..episodes.min(6) as u64, seed)
-        {
+        match subject.clip(0..episodes.min(6) as u64) {
             Ok(Some((bytes, _))) => {
                 write_atomically(&gif, |out| Ok(out.write_all(&bytes)?))?;
                 lines.push(format!("clip:   {}", gif.display()));

@@ -35,17 +35,28 @@ fn play(world: &World, seed: Seed, purpose: Purpose, index: usize, each: usize) 
     };
     let mut sim = Sim::new(world.experiment.clone(), &SimConfig { look, ..world.config.clone() })?;
     let task = TaskSampler::new(sim.tasks(), Split::Train)?.draw(rng);
-    let image = sim.reset(task, rng.next_u64())?.1.image;
-    let (mut frames, mut running) = (vec![Frame { image, sights: sim.sights() }], true);
+    let scene = rng.next_u64();
+    // Drawing is most of the work, so the episode is played unseen, and again as far as the frames that are kept.
+    sim.reset(task, scene)?;
+    let (mut actions, mut running) = (Vec::new(), true);
     while running {
         let action = sim.scripted_action()?.expect("every world has an explorer");
-        let step = sim.step(&action)?;
-        running = step.ending.is_none();
-        frames.push(Frame { image: step.observation.image, sights: sim.sights() });
+        running = sim.advance(&action)?.is_none();
+        actions.push(action);
     }
-    frames.shuffle(rng);
-    frames.truncate(each);
-    Ok(frames)
+    let mut kept = Vec::from_iter(0..=actions.len());
+    kept.shuffle(rng);
+    kept.truncate(each);
+    kept.sort_unstable();
+    sim.reset(task, scene)?;
+    let mut done = 0;
+    let frame = |step| {
+        for action in &actions[std::mem::replace(&mut done, step)..step] {
+            sim.advance(action)?;
+        }
+        Ok(Frame { image: sim.observe()?.image, sights: sim.sights() })
+    };
+    kept.into_iter().map(frame).collect()
 }
 
 /// About `count` frames, or as many as fit in 256 MB. Most of the detector's have a random look.

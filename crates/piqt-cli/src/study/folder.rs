@@ -46,11 +46,8 @@ pub struct StudyFolder<'a> {
 
 impl<'a> StudyFolder<'a> {
     pub fn open(path: &'a Path, outline: &Outline) -> Result<Self> {
-        fs::create_dir_all(path)
-            .with_context(|| format!("cannot create the study's folder {}", path.display()))?;
         ensure!(
-            Outline::read_if_any(&Outline::path_in(path))?.is_some()
-                || fs::read_dir(path)?.flatten().all(|entry| entry.file_name() == folder::LOCK),
+            folder::make_empty(path)? || Outline::read_if_any(&Outline::path_in(path))?.is_some(),
             "{} is neither empty nor a study's folder; choose another --out",
             path.display()
         );

@@ -16,10 +16,13 @@ pub type Embed = dyn Fn(&str) -> Result<Vec<f32>> + Send + Sync;
 
 /// What follows an action.
 pub struct Outcome {
+    /// The next observation.
     pub fields: Fields,
+    /// In the environment's own units.
     pub reward: f32,
     /// `None` if the environment does not say.
     pub success: Option<bool>,
+    /// `None` while the episode goes on.
     pub ending: Option<Ending>,
 }
 

@@ -13,8 +13,11 @@ pub type Fields = BTreeMap<String, Value>;
 /// An array is row-major, after its shape.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Value {
+    /// As a rule an image.
     Bytes(Vec<usize>, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// Any other numbers.
     Floats(Vec<usize>, Vec<f32>),
+    /// As a rule an instruction.
     Text(String),
 }
 

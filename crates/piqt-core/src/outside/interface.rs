@@ -18,6 +18,7 @@ pub const STATE_LIMIT: f32 = 3.0;
 /// An observation's image, and how it is laid out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Camera {
+    /// Its name in an observation.
     pub key: String,
     /// As it came in training. Any size and layout with as many channels will do later.
     pub form: Form,
@@ -28,10 +29,13 @@ pub struct Camera {
 /// An observation's array of numbers, and how it is scaled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vector {
+    /// Its name in an observation.
     pub key: String,
+    /// Of the array, which the network sees flat.
     pub shape: Vec<usize>,
     /// The network sees `(value - centre) / spread`.
     pub centre: Vec<f32>,
+    /// Positive, one a value.
     pub spread: Vec<f32>,
 }
 
@@ -40,13 +44,17 @@ pub struct Vector {
 pub struct Interface {
     /// What the network reads: the cameras as channels of one image, and the vectors end to end.
     pub spec: Spec,
+    /// In the order of their channels.
     pub cameras: Vec<Camera>,
+    /// In the order of their values in the state.
     pub vectors: Vec<Vector>,
     /// The key of the sentence that tells the task.
     pub instruction: Option<String>,
+    /// Of the array that the environment takes.
     pub action_shape: Vec<usize>,
     /// What -1 and 1 stand for.
     pub action: Bounds,
+    /// How its rewards become those that Q is learned from.
     pub rewards: Rewards,
     /// Whether a flag or a reward marks a success.
     pub tells_success: bool,
@@ -57,6 +65,7 @@ pub struct Interface {
 pub struct Grounded {
     /// Its skill and objects, such as `move soda near fruit`.
     pub reading: String,
+    /// On the objects, where the detector found them.
     pub markers: Vec<Marker>,
 }
 

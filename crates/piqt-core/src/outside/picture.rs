@@ -14,9 +14,13 @@ const MAX_CHANNELS: usize = 16;
 pub struct Layout {
     /// Frames that are stacked on a leading axis. They become channels.
     pub frames: usize,
+    /// In pixels.
     pub height: usize,
+    /// In pixels.
     pub width: usize,
+    /// Of one frame.
     pub colours: usize,
+    /// Whether they come before the rows, as in PyTorch.
     pub colours_first: bool,
 }
 
@@ -44,7 +48,9 @@ impl Layout {
 
 /// An image as bytes, with colours last.
 pub struct Picture<'a> {
+    /// Stacked frames count as channels.
     pub shape: ImageShape,
+    /// Borrowed if the array needed no change.
     pub bytes: Cow<'a, [u8]>,
 }
 

@@ -13,13 +13,17 @@ use crate::{Ending, Episode};
 pub struct Record {
     /// What the task is called, whether or not the policy is told so.
     pub task: String,
+    /// The task's kind, by which batches are balanced.
     pub skill: String,
     /// One more than the actions, or as many if the last one was not logged.
     pub observations: Vec<Fields>,
+    /// Flat, in the environment's units.
     pub actions: Vec<Vec<f32>>,
     /// One an action, like `successes`.
     pub rewards: Option<Vec<f32>>,
+    /// `None` if the environment does not say.
     pub successes: Option<Vec<bool>>,
+    /// Whether the task ended. If not, time ran out.
     pub terminated: bool,
 }
 

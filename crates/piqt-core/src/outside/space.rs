@@ -15,21 +15,28 @@ use crate::Bounds;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Form {
+    /// An array of `uint8`.
     Bytes {
+        /// Its sides, outermost first.
         shape: Vec<usize>,
     },
     /// `range` holds every value, if the owner gives a finite one.
     Floats {
+        /// Its sides, outermost first.
         shape: Vec<usize>,
+        /// The least and the greatest.
         range: Option<[f32; 2]>,
     },
+    /// A string.
     Text,
 }
 
 /// What an environment observes, and the actions that it takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
+    /// By key. Those of nested spaces are joined by `/`.
     pub fields: BTreeMap<String, Form>,
+    /// Of the array that it takes.
     pub action_shape: Vec<usize>,
     /// Absent from a dataset that does not state finite ones.
     pub action: Option<Bounds>,

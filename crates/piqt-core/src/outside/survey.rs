@@ -26,6 +26,7 @@ fn add_each(tallies: &mut Vec<Tally>, values: &[f32]) {
 
 /// What some episodes show of an environment's scales and rewards.
 pub struct Survey {
+    /// What the episodes must fit.
     pub space: Space,
     /// A tally for each value of a vector, and one for a whole float image.
     fields: BTreeMap<String, Vec<Tally>>,
@@ -35,7 +36,9 @@ pub struct Survey {
     levels: Vec<(f32, usize)>,
     /// Each episode's last success flag and highest reward.
     outcomes: Vec<(Option<bool>, f32)>,
+    /// In all that it has seen.
     pub steps: usize,
+    /// Whether the episodes have rewards.
     pub rewarded: bool,
 }
 

@@ -98,8 +98,7 @@ impl Reading {
                 told.unwrap_or_else(|| column(table, key, |values| from_arrow(values, form, images)))?,
             ))
         };
-        let fields =
-            space.fields.iter().filter(|(key, form)| images.wants(key, form) && !self.videos.contains(key));
+        let fields = images.wanted(space).filter(|(key, _)| !self.videos.contains(key));
         let actions =
             optional(table, "actions", floats)?.map_or_else(|| column(table, ACTION, floats), Ok)?;
         let flags = |name| optional(table, name, |values| Ok(flags(&floats(values)?)));

@@ -61,12 +61,7 @@ impl Reader for Reading {
                 SUCCESS_KEYS.iter().find_map(|key| inside(infos, key)).map(floats).transpose()
             };
             let stored = Stored {
-                observations: space
-                    .fields
-                    .iter()
-                    .filter(|(key, form)| images.wants(key, form))
-                    .map(field)
-                    .collect::<Result<_>>()?,
+                observations: images.wanted(space).map(field).collect::<Result<_>>()?,
                 actions: column(&steps, "actions", |actions| from_arrow(actions, &action, images))?,
                 rewards: column(&steps, "rewards", floats)?,
                 terminations: column(&steps, "terminations", floats)?,

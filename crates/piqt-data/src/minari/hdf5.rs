@@ -97,12 +97,7 @@ impl Reader for Reading {
             let flags =
                 SUCCESS_KEYS.map(|key| format!("infos/{key}")).into_iter().find(|name| find(name).is_ok());
             let stored = Stored {
-                observations: space
-                    .fields
-                    .iter()
-                    .filter(|(key, form)| images.wants(key, form))
-                    .map(field)
-                    .collect::<Result<_>>()?,
+                observations: images.wanted(space).map(field).collect::<Result<_>>()?,
                 actions: read("actions", &Form::Floats { shape: vec![space.action_dim()], range: None })?,
                 rewards: numbers("rewards")?,
                 terminations: numbers("terminations")?,

@@ -7,12 +7,15 @@ use crate::op::{Map, Op};
 /// The settings of the cross-entropy method.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Search {
+    /// Candidates for each state in each iteration.
     pub samples: usize,
     /// At least 1 and at most `samples`.
     pub elites: usize,
+    /// Rounds of drawing, scoring and refitting.
     pub iterations: usize,
     /// The spread of the first iteration, whose mean is zero.
     pub initial_std: f32,
+    /// Keeps the refitted spread from collapsing.
     pub variance_floor: f32,
 }
 

@@ -12,7 +12,9 @@ use crate::op::Op;
 /// A batch of maps, `[batch, height, width, channels]`.
 #[allow(clippy::large_enum_variant)] // It is only ever an argument.
 pub enum Input<'a> {
+    /// Bytes, which a first layer reads as they are.
     Pixels(&'a Pixels),
+    /// Floats.
     Maps(Tensor<4>),
 }
 

@@ -41,9 +41,11 @@ pub struct Parameters {
 /// An op with its parameters, then ReLU if `relu`.
 #[derive(Clone, Debug)]
 pub struct Layer {
+    /// What it computes.
     pub op: Op,
     /// `None` for a pool and a soft-argmax.
     pub parameters: Option<Parameters>,
+    /// Applied in the op's own kernel.
     pub relu: bool,
 }
 

@@ -39,9 +39,11 @@ const ROLES: usize = 4;
 /// What a command is taken to mean.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Reading {
+    /// Its name, as in an experiment's tasks.
     pub skill: &'static str,
     /// The target, then any destination, in lower case and without articles.
     pub objects: Vec<String>,
+    /// The chance that both the skill and the objects are right.
     pub confidence: f32,
 }
 
