@@ -1,10 +1,13 @@
 """Times each command and Python call on a usual input, and on one ten times as large.
 
 python benches/commands.py    # with the piqt package installed, for the Python calls
+
+It needs ffmpeg and redis-server, and fetches the sentence encoder and the detector before it times anything.
 """
 
 import argparse
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,6 +23,10 @@ for seed in range({n}):
     while not done:
         observation, _, *ends, _ = env.step(policy.act(observation))
         done = any(ends)"""
+STEP_MANY = """envs = gymnasium.make_vec("piqt/Saycan297-v0", num_envs={n})
+envs.reset(seed=0)
+for _ in range(100):
+    envs.step(envs.scripted_actions())"""
 # What is timed, what `{n}` counts, and its usual value. Later ones read what earlier ones wrote.
 CASES = [
     ("--version", "", 0),
@@ -40,26 +47,39 @@ CASES = [
     (f"train {QUICK} --steps 1 --dataset lerobot{{n}} --out c{{n}}", "episodes", 300),
     ("sim2real photos --count {n} --out photos{n}", "photos", 300),
     ("sim2real train --real photos{n} --steps 0 --out gan{n}", "photos", 300),
+    ("locate photos300/00000.png {words}", "phrases", 4),
+    ("embed {words}", "sentences", 30),
+    ("read 'put the soda next to the fruit'", "", 0),
+    ("serve run --port 0", "", 0),
+    (f"cluster up {QUICK} --steps 1 --set collect.scripted_episodes={{n}} --out d{{n}}", "episodes", 300),
     ("study paper --dry-run", "", 0),
     ("doctor --device cpu", "", 0),
-    ("python: pass", "", 0),
-    (f"python: {PLAY}", "episodes", 70),
+    ("import piqt", "", 0),
+    ("Env.step, Policy.act", "episodes", 70),
+    ("VectorEnv.step, 100 times", "copies", 16),
 ]
+SCRIPTS = {"import piqt": "", "Env.step, Policy.act": PLAY, "VectorEnv.step, 100 times": STEP_MANY}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("--piqt", type=Path, default="target/release/piqt")
 args = parser.parse_args()
 
 
-def seconds(words: str, folder: Path) -> float:
-    code = words.removeprefix("python: ")
-    command = (
-        [str(args.piqt.absolute()), *words.split()] if code == words else [sys.executable, "-c", f"import piqt\n{code}"]
-    )
+def seconds(case: str, folder: Path, n: int = 0) -> float:
+    """Until the command ends, or a server listens."""
+    if case in SCRIPTS:
+        command = [sys.executable, "-c", f"import gymnasium, piqt\n{SCRIPTS[case].format(n=n)}"]
+    else:
+        words = shlex.join(f"a box with {count} apples" for count in range(n))
+        command = [str(args.piqt.absolute()), *shlex.split(case.format(n=n, words=words))]
     since = time.monotonic()
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"`{words}` failed: {done.stderr}")
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        if case.startswith("serve") and process.stdout and process.stdout.readline():
+            process.kill()
+            return time.monotonic() - since
+        said = process.communicate()[1]
+    if process.returncode:
+        raise SystemExit(f"`{case}` failed: {said}")
     return time.monotonic() - since
 
 
@@ -74,10 +94,12 @@ def with_log(folder: Path, lines: int) -> None:
 with tempfile.TemporaryDirectory() as scratch:
     desk = Path(scratch)
     seconds(f"train {QUICK} --steps 50 --set collect.scripted_episodes=100 --out run", desk)
+    for fetch in ["sim2real photos --count 1 --out one", "locate one/00000.png apple", "embed mug"]:
+        seconds(fetch, desk)
     for lines in [12_000, 120_000]:
         with_log(desk, lines)
     print("| command | N | seconds | at 10 N |\n|---|---|---|---|")
-    for words, unit, usual in CASES:
-        times = [f"{seconds(words.format(n=n), desk):.2f}" for n in ([usual, 10 * usual] if usual else [0])]
-        name = words.split("\n")[0].replace(f" {QUICK}", "").format(n="N")
+    for case, unit, usual in CASES:
+        times = [f"{seconds(case, desk, n):.2f}" for n in ([usual, 10 * usual] if usual else [0])]
+        name = case.replace(f" {QUICK}", "").format(n="N", words="WORDS…")
         print(f"| `{name}` | {f'{usual:,} {unit}' if usual else ''} | {' | '.join([*times, ''][:2])} |", flush=True)

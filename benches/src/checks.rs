@@ -17,7 +17,7 @@ pub struct Check {
     pub name: String,
     /// The kernels that ran.
     pub path: &'static str,
-    /// The largest difference from the reference.
+    /// The largest relative error of those that it counts.
     pub max_error: f64,
     /// The most that passes.
     pub tolerance: f64,

@@ -79,12 +79,16 @@ fn spell<Work: FnMut(&mut Member, usize) -> Result<Option<usize>>>(
     work: impl Fn(usize) -> Work + Sync,
     meanwhile: impl FnOnce(),
 ) -> Result<(f64, usize)> {
-    let members =
-        (0..count).map(|_| Member::join(cluster, Role::Collector, &|| false)).collect::<Result<Vec<_>>>()?;
+    let join = |_| {
+        let since = Instant::now();
+        Member::join(cluster, Role::Collector, &|| since.elapsed() > SPELL)?
+            .context("no more connections can be made")
+    };
+    let members = (0..count).map(join).collect::<Result<Vec<_>>>()?;
     let (gate, total) = (Barrier::new(count + 1), AtomicU64::new(0));
     let end = std::sync::OnceLock::<Instant>::new();
     std::thread::scope(|scope| {
-        let threads = Vec::from_iter(members.into_iter().flatten().enumerate().map(|(index, mut member)| {
+        let threads = Vec::from_iter(members.into_iter().enumerate().map(|(index, mut member)| {
             let (gate, total, end, work) = (&gate, &total, &end, &work);
             scope.spawn(move || {
                 let (mut step, mut any) = (work(index), false);
@@ -114,8 +118,8 @@ pub fn bench_cluster(
     Workload { config, architecture, .. }: &Workload,
     make_env: Arc<EnvFactory>,
 ) -> Result<ClusterReport> {
-    let recorded = Collector::new(make_env, Seed(0))?.collect(Behaviour::Scripted, 0..RECORDED, &|| false)?;
-    let episodes = Vec::<Episode>::from_iter(recorded.into_iter().map(|(episode, _)| episode));
+    let recorded = Collector::new(make_env, Seed(0))?.collect(Behaviour::Scripted, 0..RECORDED, &|| false);
+    let episodes = recorded.into_iter().map(|played| Ok(played?.0)).collect::<Result<Vec<Episode>>>()?;
     let layout =
         Layout { spec: architecture.spec.clone(), frames: config.model.frames, outlook: config.outlook() };
     let entries =
@@ -177,8 +181,8 @@ pub fn bench_cluster(
 
     let (mut shard, mut seen) = (cluster.connect()?.remove(0), None);
     let look = || seen = shard.load().zip(shard.reports());
-    let (rate, pushing) =
-        spell(&cluster, (CROWD, 3 * SPELL), replay(1, PERIOD), look).context("see `ulimit -n`")?;
+    let (rate, pushing) = spell(&cluster, (CROWD, 3 * SPELL), replay(1, PERIOD), look)
+        .context("1,000 collectors need `ulimit -n 4096`")?;
     let (load, reports) = seen.context("the server stopped answering")?;
     ensure!(!hub.arrivals().is_empty(), "the learner heard of no episode");
     let crowd = Crowd {

@@ -33,7 +33,7 @@ pub struct Case {
     pub name: String,
     /// `cem` or `train`.
     pub kind: &'static str,
-    /// The kernels that ran.
+    /// The search's kernels.
     pub path: &'static str,
     /// Of all the arithmetic.
     pub precision: &'static str,

@@ -152,12 +152,33 @@ def test_a_dataset_larger_than_memory_streams_and_resumes_beside_live_episodes(d
     desk.ok("train --resume run --steps 80 --device cpu")
     assert desk.weights() == desk.weights("whole") != desk.weights("still")
     assert json.loads((desk.path / "run/metrics.jsonl").read_text().splitlines()[-1])["episodes"] > 50
+
+    desk.train("--dataset logged --set data.memory_mb=999", out="roomy", steps=10)
+    config = desk.path / "roomy/config.toml"
+    config.write_text(config.read_text().replace("memory_mb = 999", "memory_mb = 2"))
+    desk.ok("train --resume roomy --steps 20 --device cpu")
+    assert rb"streaming\":true" in (desk.path / "roomy/checkpoint/state.safetensors").read_bytes()
+
     shutil.rmtree(desk.path / "logged")
     desk.ok(f"dataset record --policy random {TOY}image --episodes 5 --out logged")
     assert "now has" in desk.refused("train --resume run --steps 90 --device cpu")
 
 
 def test_episodes_recorded_before_a_failure_are_kept(desk):
-    where = f"{TOY}vector --set env.kwargs.fault=raise --set env.kwargs.fault_after=300 --threads 1"
+    where = f"{TOY}vector --set env.kwargs.fault=raise --set env.kwargs.fault_after=40 --threads 1"
     assert "fell off" in desk.refused(f"dataset record --policy random {where} --out logged")
-    assert desk.json("dataset info logged")["episodes"] > 10
+    assert desk.json("dataset info logged")["episodes"] >= 40 // 6
+
+
+def test_a_dataset_is_written_through_a_link_to_an_empty_folder(desk):
+    (desk.path / "disk").mkdir()
+    (desk.path / "link").symlink_to("disk")
+    desk.ok("dataset record --episodes 2 --out link")
+    assert desk.json("dataset info disk")["episodes"] == 2 and len(list((desk.path / "disk").iterdir())) == 2
+    assert "never overwritten" in desk.refused("dataset record --episodes 2 --out link")
+
+
+def test_a_success_at_the_time_limit_survives_lerobot(desk):
+    where = f"{TOY}vector --set env.kwargs.fault=endless --explorer toys:explorer"
+    desk.ok(f"dataset record {where} --episodes 3 --format lerobot --out logged")
+    assert [len(episode.actions) for episode in through_minari(desk, "logged")] == [6, 6, 6]

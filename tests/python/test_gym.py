@@ -108,11 +108,22 @@ def test_a_failing_environment_is_reported_and_the_run_is_saved(desk, fault, cau
     desk.ok(f"train --resume run --steps {step + 10} --device cpu")
 
 
+def test_the_episodes_of_a_round_that_fails_are_kept(desk):
+    where = f"{toy(fault='raise', fault_after=100)} --set env.copies=1 --set collect.scripted_episodes=32"
+    assert "saved at step 0" in desk.refused(f"train {quick()} {where}")
+    assert list((desk.path / "run/checkpoint").glob("*.episodes"))
+
+
+def test_an_environment_has_time_to_close(desk):
+    desk.ok(f"eval --policy random --episodes 1 --threads 1 {toy(fault='slow-close')}")
+    assert (desk.path / "closed").exists()
+
+
 def test_ctrl_c_saves_the_run(desk):
     with desk.start(f"train {quick(steps=10**6)} {TOY} --set run.log_seconds=0") as process:
         assert any(line.startswith("step ") for line in process.stderr)
         process.send_signal(signal.SIGINT)
-        assert "--resume run" in process.communicate()[1] and process.returncode == 0
+        assert "--resume run --steps 1000000`" in process.communicate()[1] and process.returncode == 0
 
 
 def test_watch_shows_the_camera_or_what_the_environment_renders(desk):

@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import threading
 import time
 from collections import OrderedDict
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -60,7 +62,13 @@ class Toy(gymnasium.Env):
         reward = {"sparse": float(won), "minus": won - 1.0, "dense": -min(3, abs(1 - self.hand))}[self.pay]
         if self.fault and self.steps > self.fault_after:
             reward = self.misbehave(reward)
-        return self.observe(), reward, won, False, {self.flag: won}
+        return self.observe(), reward, won and self.fault != "endless", False, {self.flag: won}
+
+    def close(self):
+        if self.fault == "slow-close":
+            threading.Thread(target=time.sleep, args=[600]).start()
+            time.sleep(3)
+            Path("closed").touch()
 
     def misbehave(self, reward):
         if self.fault == "print":

@@ -13,6 +13,7 @@ mod lagging;
 mod layers;
 mod learning;
 mod locating;
+mod long_runs;
 mod manual;
 mod resume;
 mod search;

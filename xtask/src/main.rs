@@ -1,5 +1,7 @@
 //! `cargo xtask`: builds `piqt` in release and forwards to it, or runs the project's checks.
 
+#![allow(clippy::print_stderr)]
+
 mod ci;
 mod gpu_check;
 #[cfg(test)]

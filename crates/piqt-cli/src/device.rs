@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Context, Result, ensure};
 use burn::tensor::Device;
 use piqt_bench::{Workload, checks, step_ms};
-use piqt_core::write_atomically;
+use piqt_core::{say, write_atomically};
 use piqt_kernels::instruction_set;
 use serde::{Deserialize, Serialize};
 
@@ -97,11 +97,11 @@ pub fn choose(arg: DeviceArg, workload: impl FnOnce() -> Result<Workload>) -> Re
         DeviceArg::Auto => match Chosen::first("cuda", true).or_else(|| Chosen::first("gpu", false)) {
             None => (Chosen::cpu(), "; no GPU was found".into()),
             Some(gpu) => match probe(&gpu, workload()?)? {
-                Probe::Wrong => (
+                None => (
                     Chosen::cpu(),
                     format!("; {} failed its checks, see `piqt doctor --device {}`", gpu.name, gpu.kind),
                 ),
-                Probe::Timed { gpu_ms, cpu_ms } => {
+                Some(Probe { gpu_ms, cpu_ms }) => {
                     let why = format!(
                         "; a step takes {gpu_ms:.1} ms on {} and {cpu_ms:.1} ms on the CPU",
                         gpu.name
@@ -111,18 +111,19 @@ pub fn choose(arg: DeviceArg, workload: impl FnOnce() -> Result<Workload>) -> Re
             },
         },
     };
-    eprintln!("device: {} ({}), {} CPU threads{why}", chosen.kind, chosen.name, rayon::current_num_threads());
+    say!("device: {} ({}), {} CPU threads{why}", chosen.kind, chosen.name, rayon::current_num_threads());
     Ok(chosen)
 }
 
 #[derive(Serialize, Deserialize)]
-enum Probe {
-    Wrong,
-    Timed { gpu_ms: f64, cpu_ms: f64 },
+struct Probe {
+    gpu_ms: f64,
+    cpu_ms: f64,
 }
 
 /// Checks and times `gpu` on this network, once for each version, adapter, network and thread count.
-fn probe(gpu: &Chosen, workload: Workload) -> Result<Probe> {
+/// `None` if it fails, which is not remembered: another program may only have had its memory.
+fn probe(gpu: &Chosen, workload: Workload) -> Result<Option<Probe>> {
     let workload = workload.within(20_000_000_000);
     let (config, mut key) = (&workload.config, DefaultHasher::new());
     let work = serde_json::to_string(&(
@@ -136,25 +137,22 @@ fn probe(gpu: &Chosen, workload: Workload) -> Result<Probe> {
         .unwrap_or_else(std::env::temp_dir)
         .join(format!("piqt/probe-{:016x}.json", key.finish()));
     if let Some(known) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-        return Ok(known);
+        return Ok(Some(known));
     }
 
-    eprintln!("trying {} on this network, once", gpu.name);
+    say!("trying {} on this network", gpu.name);
     let measure = || {
         let correct = checks::cem(&workload, config.target.cem, config.learner.batch.min(8), &gpu.device)?.ok
             && checks::gradients(&workload, &gpu.device)?.ok;
         let time = |device| step_ms(&workload, device, config.collect.round_steps.min(4), 0.2);
-        anyhow::Ok(if correct {
-            Probe::Timed { gpu_ms: time(&gpu.device)?, cpu_ms: time(&Device::flex())? }
-        } else {
-            Probe::Wrong
-        })
+        ensure!(correct);
+        anyhow::Ok(Probe { gpu_ms: time(&gpu.device)?, cpu_ms: time(&Device::flex())? })
     };
     // Burn reports a driver that rejects a kernel by panicking.
-    let probe = catch_unwind(AssertUnwindSafe(measure)).ok().and_then(Result::ok).unwrap_or(Probe::Wrong);
+    let Ok(Ok(probe)) = catch_unwind(AssertUnwindSafe(measure)) else { return Ok(None) };
     // Without a cache the probe only runs again.
     if path.parent().is_some_and(|folder| std::fs::create_dir_all(folder).is_ok()) {
         write_atomically(&path, |out| Ok(serde_json::to_writer(out, &probe)?)).ok();
     }
-    Ok(probe)
+    Ok(Some(probe))
 }

@@ -19,6 +19,11 @@ pub trait Engine {
         resumed: bool,
     ) -> Result<()>;
 
+    /// The words after `piqt` that start this kind of engine.
+    fn command(&self) -> String {
+        "train".into()
+    }
+
     /// As [`Trainer::round`].
     fn round(&mut self, trainer: &mut Trainer, steps: u64, episodes: u64, stop: Stop) -> Result<Round>;
 

@@ -35,6 +35,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Parser;
+use piqt_core::say;
 
 use crate::args::{Cli, ClusterCommand, Command, Sim2realCommand};
 
@@ -49,7 +50,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, launcher: Vec<OsStrin
         {
             return 0;
         }
-        eprintln!("error: {error:#}");
+        say!("error: {error:#}");
         2
     })
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use indicatif::{FormattedDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use piqt_core::say;
 use piqt_train::{Counters, Round};
 
 /// When a call to `train` ends.
@@ -14,6 +15,19 @@ pub enum Budget {
     /// In the whole run.
     Steps(u64),
     Episodes(u64),
+}
+
+impl Budget {
+    /// The flag that asks for what is left of it, once a call has taken this long.
+    pub fn rest(self, taken: Duration) -> String {
+        match self {
+            Self::Time(time) => {
+                format!("--minutes {}", (time.saturating_sub(taken).as_secs_f64() / 60.0).ceil())
+            }
+            Self::Steps(steps) => format!("--steps {steps}"),
+            Self::Episodes(episodes) => format!("--episodes {episodes}"),
+        }
+    }
 }
 
 /// The success rate shown is over this many of the newest episodes.
@@ -101,11 +115,11 @@ impl Progress {
     /// Where there is no terminal to draw on, prints the bar's text as a line.
     pub fn print_if_hidden(&self) {
         if self.shown && self.bar.is_hidden() {
-            eprintln!("{}", self.bar.message());
+            say!("{}", self.bar.message());
         }
     }
 
     pub fn say(&self, text: &str) {
-        self.bar.suspend(|| eprintln!("{text}"));
+        self.bar.suspend(|| say!("{text}"));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use piqt_core::write_atomically;
+use piqt_core::{say, write_atomically};
 use piqt_report::{Arm, Comparison, Exhibits, Point, Results, Run, Score};
 use piqt_text::Sentences;
 use piqt_train::Config;
@@ -64,7 +64,7 @@ fn lone_run(folder: &Path, config: &Config, afresh: Option<&Afresh>, notes: &mut
         let subject = saved
             .subject()
             .context("it learned from a dataset alone and has nowhere to play; leave out --episodes")?;
-        eprintln!("evaluating {} at step {}", folder.display(), subject.trainer.counters.step);
+        say!("evaluating {} at step {}", folder.display(), subject.trainer.counters.step);
         let measured = subject.evaluate(episodes)?.context("it was interrupted")?;
         (run.results.episodes, run.exhibits) =
             (subject.episodes(&measured.train)?, Some(subject.exhibits(&measured.train)?));

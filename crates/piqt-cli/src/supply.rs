@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use piqt_core::outside::{Embed, Interface, Rewards, Survey};
-use piqt_core::{Episode, Seed};
+use piqt_core::{Episode, Seed, say};
 use piqt_data::{Dataset, Images};
 use piqt_gym::GymConfig;
 use piqt_text::Sentences;
@@ -93,16 +93,18 @@ pub fn gather(
         interface = Interface { rewards, tells_success, ..trained.clone() };
     }
     if place.and_then(Place::world).is_none() {
-        eprintln!("{}", describe(&interface));
+        say!("{}", describe(&interface));
     }
     let logged = surveyed.map(|(dataset, survey)| {
         let rewards = logged_rewards(interface.rewards, &survey)?;
         let success = survey
             .success(rewards)
             .map_or(String::new(), |share| format!(", {:.1}% successful", 100.0 * share));
-        eprintln!(
+        say!(
             "dataset: {} episodes of {}, {} steps{success}",
-            dataset.episodes, dataset.format, dataset.steps
+            dataset.episodes,
+            dataset.format,
+            dataset.steps
         );
         let episodes = Episodes {
             dataset,

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use piqt_bench::Workload;
@@ -113,15 +113,27 @@ impl Training {
         Ok(Self { log: Log::open(&folder.path, trainer.counters)?, trainer, place, folder, engine })
     }
 
+    /// The command that goes on with `budget`, of which this call has taken so long.
+    pub fn resumption(&self, budget: Budget, taken: Duration) -> String {
+        format!(
+            "`piqt {} --resume {} {}`",
+            self.engine.command(),
+            self.folder.path.display(),
+            budget.rest(taken)
+        )
+    }
+
     /// Trains until the budget is spent or Ctrl-C is pressed, and saves the run. `shown` is whether progress is.
     pub fn learn(&mut self, budget: Budget, shown: bool) -> Result<()> {
+        let started = Instant::now();
         // Burn reports some of a GPU's failures by panicking, perhaps half way through a step.
         let learned = catch_unwind(AssertUnwindSafe(|| self.rounds(budget, shown)));
         let device = self.trainer.learning.updater.first.device();
         let path = self.folder.path.display().to_string();
         if !is_cpu(&device) && !matches!(catch_unwind(AssertUnwindSafe(|| device.sync())), Ok(Ok(()))) {
             bail!(
-                "the GPU stopped working, and {path} keeps its last checkpoint; go on with `piqt train --resume {path}`, and add `--device cpu` if the GPU does not come back"
+                "the GPU stopped working, and {path} keeps its last checkpoint; go on with {}, and add `--device cpu` if the GPU does not come back",
+                self.resumption(budget, started.elapsed())
             );
         }
         let learned = learned.unwrap_or_else(|panic| resume_unwind(panic));

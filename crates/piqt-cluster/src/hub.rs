@@ -113,7 +113,13 @@ impl Link {
         if sent.is_none_or(|(sent, _)| sent != number) {
             commands.set(shard.key("wanted"), orders.wanted.div_ceil(live as u64));
         }
-        commands.set_ex(shard.key("pulse"), serde_json::to_vec(&orders.pulse).ok()?, LIFETIME_SECONDS);
+        let (key, pulse) = (shard.key("pulse"), serde_json::to_vec(&orders.pulse).ok()?);
+        // The last one stays, for a worker that is in a long episode.
+        if orders.pulse.finished {
+            commands.set(key, pulse)
+        } else {
+            commands.set_ex(key, pulse, LIFETIME_SECONDS)
+        };
         shard.ask_all(&commands, None)?;
         self.sent = Some((number, orders));
         Some(())

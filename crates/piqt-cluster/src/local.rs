@@ -75,7 +75,7 @@ impl Drop for Attached {
 pub struct LocalServer {
     /// It ends when this is dropped.
     pub process: Attached,
-    /// How to reach it, with any password.
+    /// How to reach it. It holds no password.
     pub url: String,
     _folder: TempDir,
 }

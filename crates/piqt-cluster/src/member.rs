@@ -5,7 +5,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use piqt_core::Episode;
+use piqt_core::{Episode, say};
 use rand::{Rng, RngExt};
 
 use crate::address::Cluster;
@@ -67,7 +67,7 @@ impl Member {
             // A learner that started with this worker needs a moment.
             tries += 1;
             if tries == 4 {
-                eprintln!("waiting for a learner to start the run `{}`", cluster.run);
+                say!("waiting for a learner to start the run `{}`", cluster.run);
             }
             sleep(RESTS[1] / 2);
         };
@@ -112,12 +112,12 @@ impl Member {
                 self.life = life;
             }
             if std::mem::take(&mut self.is_waiting) {
-                eprintln!("the learner is at work, at step {}", pulse.versions[0].step);
+                say!("the learner is at work, at step {}", pulse.versions[0].step);
             }
             return Ok(Some((index, pulse)));
         }
         if !std::mem::replace(&mut self.is_waiting, true) {
-            eprintln!("the learner of `{}` is gone; waiting for it", self.run);
+            say!("the learner of `{}` is gone; waiting for it", self.run);
         }
         Ok(None)
     }
@@ -133,7 +133,7 @@ impl Member {
         while !stop() {
             let done = match self.listen()? {
                 Some((_, pulse)) if pulse.finished => {
-                    eprintln!("the run is finished");
+                    say!("the run is finished");
                     break;
                 }
                 Some(heard) => step(self, heard)?,

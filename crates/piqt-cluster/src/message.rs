@@ -130,19 +130,19 @@ impl Label {
 pub struct Pace {
     /// Gradient steps.
     pub steps_per_second: f64,
-    /// Shares of its time.
+    /// The share of its time that it waited for labels.
     pub waiting_for_labels: f64,
     /// The share that it was held back for the collectors.
     pub waiting_for_episodes: f64,
     /// The mean age of the labels that it learned from, in gradient steps.
     pub staleness: f64,
-    /// These two count from its start.
+    /// Labels that it dropped as too old, since its start.
     pub stale: u64,
     /// Labels and messages that it could not read, since its start.
     pub malformed: u64,
 }
 
-/// The learner's sign of life. It expires.
+/// The learner's sign of life. It expires, unless the run is finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pulse {
     /// Of the two lagged networks. The first is the policy.

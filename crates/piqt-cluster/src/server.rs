@@ -2,14 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use piqt_core::say;
 use redis::{Client, Connection, ErrorKind, InfoDict, Pipeline, RedisError, RedisResult, Value};
 
 /// A server that is silent for this long counts as lost.
 const PATIENCE: Duration = Duration::from_secs(5);
+const SILENT: &str = "it does not answer";
 const RETRY: Duration = Duration::from_millis(500);
+/// A server may close a connection that is idle for this long.
+const IDLE: Duration = Duration::from_secs(1);
 
 enum Link {
     Unopened,
@@ -45,6 +49,7 @@ pub struct Load {
 pub(crate) struct Server {
     client: Client,
     link: Link,
+    used: Instant,
     /// Whether to keep quiet about losing it, because another connection of this process tells.
     pub quiet: bool,
     /// Whether there has been a fault since the last request that succeeded.
@@ -94,7 +99,7 @@ fn send(connection: &mut Connection, commands: &Pipeline, payload: Option<Payloa
 
 impl Server {
     pub fn new(client: Client) -> Self {
-        Self { client, link: Link::Unopened, quiet: false, told: false }
+        Self { client, link: Link::Unopened, used: Instant::now(), quiet: false, told: false }
     }
 
     /// Its host and port, or its socket.
@@ -127,7 +132,7 @@ impl Server {
 
     pub fn tell(&mut self, fault: &str) {
         if !self.quiet && !self.told {
-            eprintln!("going on without the server {}: {fault}", self.name());
+            say!("going on without the server {}: {fault}", self.name());
         }
         self.told = true;
     }
@@ -149,14 +154,20 @@ impl Server {
     }
 
     fn connection(&mut self) -> Option<&mut Connection> {
+        if let Link::Down(slot) = &self.link {
+            let connection = slot.lock().expect("no holder panics").take()?;
+            self.link = Link::Up(connection.into());
+        }
+        if std::mem::replace(&mut self.used, Instant::now()).elapsed() >= IDLE
+            && let Link::Up(connection) = &mut self.link
+            && let Err(error) = redis::cmd("PING").exec(connection)
+        {
+            if error.is_timeout() { self.lose(SILENT) } else { self.link = Link::Unopened }
+        }
         if matches!(self.link, Link::Unopened)
             && let Err(error) = self.open()
         {
             self.lose(&error.to_string());
-        }
-        if let Link::Down(slot) = &self.link {
-            let connection = slot.lock().expect("no holder panics").take()?;
-            self.link = Link::Up(connection.into());
         }
         if let Link::Up(connection) = &mut self.link { Some(connection) } else { None }
     }
@@ -170,13 +181,13 @@ impl Server {
         match replies.and_then(|replies| replies.into_iter().map(Value::extract_error).collect()) {
             Ok(replies) => {
                 if std::mem::take(&mut self.told) && !self.quiet {
-                    eprintln!("the server {} is back", self.name());
+                    say!("the server {} is back", self.name());
                 }
                 Ok(replies)
             }
             Err(error) if error.code() == Some("OOM") => Err(Fault::Full),
             Err(error) => {
-                self.lose(&if error.is_timeout() { "it does not answer".into() } else { error.to_string() });
+                self.lose(&if error.is_timeout() { SILENT.into() } else { error.to_string() });
                 Err(Fault::Lost)
             }
         }

@@ -265,3 +265,26 @@ fn no_error_shows_a_password() {
         assert!(!format!("{:#}", error(&urls, None).unwrap()).contains("s3cret"), "{urls}");
     }
 }
+
+#[test]
+fn a_connection_that_the_server_closed_as_idle_loses_no_request() {
+    let mut bench = Bench::new(&["--timeout", "1"]);
+    bench.push(0..3, 1 << 30);
+    let others =
+        || redis::cmd("CLIENT").arg("LIST").query::<String>(&mut bench.raw()).unwrap().lines().count() - 1;
+    until(|| (others() == 0).then_some(()));
+    assert_eq!(bench.shard.survey(Ring::Collected).unwrap().episodes, 3);
+}
+
+#[test]
+fn only_the_pulse_of_a_finished_run_never_expires() {
+    let mut bench = Bench::new(&[]);
+    let hub = bench.hub(1);
+    for finished in [false, true] {
+        let weights = [(); 2].map(|()| Arc::new(Weights { version: Version::default(), values: vec![0.5] }));
+        hub.order(Orders { pulse: Pulse { finished, queue: 2, ..Pulse::default() }, weights, wanted: 0 });
+        until(|| bench.shard.pulse().filter(|pulse| pulse.finished == finished));
+        let seconds: i64 = redis::cmd("TTL").arg(bench.shard.key("pulse")).query(&mut bench.raw()).unwrap();
+        assert_eq!(seconds == -1, finished);
+    }
+}

@@ -8,6 +8,7 @@ pub mod outside;
 mod overlay;
 mod packed;
 mod range;
+mod say;
 mod seed;
 mod task;
 mod write;

@@ -35,13 +35,16 @@ impl Writing {
     /// `path` must be new or empty.
     pub fn create(path: &Path, format: Format, about: &About) -> Result<Self> {
         let create = || {
-            let is_free = fs::read_dir(path).map_or(!path.exists(), |mut entries| entries.next().is_none());
-            ensure!(is_free, "something is there already, and a dataset is never overwritten");
             let path = std::path::absolute(path)?;
             let (parent, name) = path.parent().zip(path.file_name()).context("it does not end in a name")?;
-            fs::create_dir_all(parent)?;
+            // A folder that is there may be a link or a mount point, so it is filled and not replaced.
+            let home = if path.exists() { &path } else { parent };
+            fs::create_dir_all(home)?;
+            if let Some(entry) = fs::read_dir(home)?.next().filter(|_| home == path) {
+                bail!("{} is there already, and a dataset is never overwritten", entry?.path().display());
+            }
             // The inner folder has the usual permissions, where a temporary one's are private.
-            let folder = tempfile::Builder::new().prefix(UNFINISHED).tempdir_in(parent)?;
+            let folder = tempfile::Builder::new().prefix(UNFINISHED).tempdir_in(home)?;
             let inner = folder.path().join(name);
             fs::create_dir(&inner)?;
             let writer = match format {
@@ -70,7 +73,21 @@ impl Writing {
     pub fn finish(self) -> Result<()> {
         let inner = self.folder.path().join(self.path.file_name().expect("it was checked"));
         ensure!(self.episodes > 0, "there is no episode to write");
-        let finished = self.writer.finish().and_then(|()| Ok(fs::rename(inner, &self.path)?));
-        finished.with_context(|| format!("cannot write the dataset {}", self.path.display()))
+        self.writer.finish().with_context(|| format!("cannot write the dataset {}", self.path.display()))?;
+        let rename = || {
+            if !inner.starts_with(&self.path) {
+                return fs::rename(&inner, &self.path);
+            }
+            fs::read_dir(&inner)?.try_for_each(|entry| {
+                entry.and_then(|entry| fs::rename(entry.path(), self.path.join(entry.file_name())))
+            })
+        };
+        rename().with_context(|| {
+            format!(
+                "cannot move the dataset to {}, so it is left in {}",
+                self.path.display(),
+                self.folder.keep().display()
+            )
+        })
     }
 }

@@ -15,8 +15,10 @@ use serde::Deserialize;
 const WORKER: &str = include_str!("worker.py");
 /// The worker's first line. What comes before it is whatever Python printed as it started.
 const GREETING: &[u8] = b"piqt worker\n";
-/// The time that a worker has to close its environment, or to print where it hangs.
+/// The time that a worker has to print where it hangs.
 const GRACE: Duration = Duration::from_secs(2);
+/// The time that it has to close its environment, which may park a robot.
+const CLOSING: Duration = Duration::from_secs(30);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -102,7 +104,7 @@ impl Process {
     fn finish(&mut self) -> std::io::Result<ExitStatus> {
         drop(self.child.stdin.take());
         let started = Instant::now();
-        while self.child.try_wait()?.is_none() && started.elapsed() < GRACE {
+        while self.child.try_wait()?.is_none() && started.elapsed() < CLOSING {
             std::thread::sleep(Duration::from_millis(5));
         }
         self.child.kill()?;

@@ -140,12 +140,14 @@ def main() -> None:
     session, deadline = Session(), math.inf
 
     def show_a_hang() -> None:
-        while time.monotonic() < deadline:
+        while True:
             time.sleep(0.25)
-        faulthandler.dump_traceback()
-        # piqt ends this process, unless it is gone itself.
-        time.sleep(10)
-        os._exit(1)
+            if time.monotonic() >= (missed := deadline):
+                faulthandler.dump_traceback()
+                # piqt ends this process, unless it is gone itself or the answer came after all.
+                time.sleep(10)
+                if deadline == missed:
+                    os._exit(1)
 
     threading.Thread(target=show_a_hang, daemon=True).start()
     for line in requests:
@@ -163,6 +165,10 @@ def main() -> None:
         replies.flush()
     if hasattr(session, "env"):
         session.env.close()
+    # Threads that the environment left running must not hold piqt up.
+    leave = threading.Timer(2, os._exit, [0])
+    leave.daemon = True
+    leave.start()
 
 
 if __name__ == "__main__":

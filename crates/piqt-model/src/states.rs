@@ -18,7 +18,7 @@ pub struct HostImages {
 /// What tells each row its task, and stays the same through an episode.
 #[derive(Clone)]
 pub struct HostTasks {
-    /// The markers as an image, if a tower reads one.
+    /// The first frame with any overlay, if there is a context tower.
     pub overlays: Option<HostImages>,
     /// A row each, if sentences tell the tasks.
     pub embeddings: Vec<f32>,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use piqt_core::{say, write_atomically};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Folder;
@@ -41,23 +42,22 @@ impl Model {
         let folder = cache.join("piqt/models").join(model).join(revision);
         let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
         for name in files.iter().filter(|name| !folder.join(name).is_file()) {
-            eprintln!("downloading {name} of {model} to {}", folder.display());
+            say!("downloading {name} of {model} to {}", folder.display());
             let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
             let minute = Some(std::time::Duration::from_secs(60));
             let agent = ureq::Agent::config_builder()
                 .tls_config(tls)
                 .timeout_connect(minute)
-                .timeout_recv_response(minute);
+                .timeout_per_read(minute);
             let url = format!("{}/{model}/resolve/{revision}/{name}", hub.trim_end_matches('/'));
             let body = agent.build().new_agent().get(url).call()?.into_body();
             let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
             let style = ProgressStyle::with_template("{bar:20} {bytes} of {total_bytes}, {eta} left")?;
             let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
             std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            std::io::copy(&mut bar.wrap_read(body.into_reader()), &mut file)?;
-            file.as_file().sync_all()?;
-            file.persist(folder.join(name))?;
+            write_atomically(&folder.join(name), |out| {
+                Ok(std::io::copy(&mut bar.wrap_read(body.into_reader()), out).map(drop)?)
+            })?;
         }
         Ok(folder)
     }

@@ -17,8 +17,7 @@ use crate::Weights;
 pub struct Sizes {
     /// The values in a token.
     pub hidden_size: usize,
-    /// Added to each norm's variance.
-    pub layer_norm_eps: f32,
+    layer_norm_eps: f32,
     hidden_act: String,
     intermediate_size: usize,
     num_attention_heads: usize,

@@ -53,7 +53,7 @@ impl Point {
 impl fmt::Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "step {}, {:.0} s", self.step, self.seconds)?;
-        for split in [Split::Train, Split::HeldOut] {
+        for split in crate::comparison::SPLITS {
             match self.score(split) {
                 Some(Score { success: Some(rate), .. }) => write!(f, ", {split} {:.1}%", 100.0 * rate)?,
                 Some(score) => write!(f, ", {split} return {:.3}", score.mean_return)?,

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use piqt_core::outside::{Fields, Grounded, Interface};
+use piqt_core::say;
 use rmpv::Value as Pack;
+use socket2::{SockRef, TcpKeepalive};
 use tungstenite::protocol::frame::coding::CloseCode;
 use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tungstenite::{Error, Message, WebSocket};
@@ -100,7 +102,7 @@ impl Server {
             let converse = move || {
                 if let Err(error) = shared.0.converse(stream, &shared.1) {
                     // The text may quote the client, which must not write to this terminal.
-                    eprintln!("dropped {client}: {}", format!("{error:#}").replace(char::is_control, " "));
+                    say!("dropped {client}: {}", format!("{error:#}").replace(char::is_control, " "));
                 }
             };
             std::thread::Builder::new().spawn(converse).ok();
@@ -109,6 +111,8 @@ impl Server {
 
     fn converse(&self, stream: TcpStream, make_actor: impl Fn() -> Result<Actor>) -> Result<()> {
         stream.set_nodelay(true)?;
+        // A robot that loses power never closes its connection.
+        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
         stream.set_write_timeout(Some(WRITE_LIMIT))?;
         let Some(rest) = handshake::open(&stream, self.api_key.as_deref())? else { return Ok(()) };
         let limit = Some(MAX_MESSAGE_MB << 20);

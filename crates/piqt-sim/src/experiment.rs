@@ -79,7 +79,7 @@ impl Experiment {
 
     /// The sentences of a split that can tell a task, or none if markers do.
     pub fn sentences(&self, task: usize, split: Split) -> &[String] {
-        if self.told == Told::Language { self.briefs[task].wordings(split) } else { &[] }
+        self.briefs[task].wordings(split)
     }
 
     /// Every sentence that an episode can start with.

@@ -150,8 +150,9 @@ impl Trainer {
         ensure!(
             info.spec == self.architecture.spec
                 && info.model == self.config.model
-                && info.dataset.is_some() == self.config.dataset.is_some(),
-            "it was saved with other dataset, [model] or [env] settings than the run's config.toml now has; undo that edit"
+                && info.dataset.is_some() == self.config.dataset.is_some()
+                && stored.count("optimizer.") == self.learning.learner.optimizer.moments.len(),
+            "it was saved with other dataset, optimizer, [model] or [env] settings than the run's config.toml now has; undo that edit"
         );
         let load = |(name, like): (String, Tensor<1>)| {
             Ok(matrix(stored.take(&name, like.dims()[0])?, 1, &like.device()).flatten(0, 1))

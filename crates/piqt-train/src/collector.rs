@@ -22,13 +22,13 @@ impl Collector {
         Ok(Self { tasks: TaskSampler::new(make_env()?.tasks(), Split::Train)?, make_env, seed })
     }
 
-    /// The episodes with these numbers and their returns, or the first of them if `stop` cuts it short.
+    /// The episodes with these numbers and their returns, or the first of them if `stop` or a failure cuts it short.
     pub fn collect(
         &self,
         behaviour: Behaviour,
         numbers: Range<u64>,
         stop: &(dyn Fn() -> bool + Sync),
-    ) -> Result<Vec<(Episode, f64)>> {
+    ) -> Vec<Result<(Episode, f64)>> {
         play_many(&*self.make_env, behaviour, numbers, stop, |worker, number| {
             Ok((worker.play(&self.tasks, &mut self.seed.stream(Role::Collection, number))?, worker.score))
         })

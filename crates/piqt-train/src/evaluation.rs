@@ -99,8 +99,8 @@ pub fn evaluate(
             && !outcome.diverged
             && bytes.fetch_add(episode.bytes(), Ordering::Relaxed) < KEPT_BYTES;
         Ok((outcome, keep.then_some(Kept { episode, index, scene: worker.scene })))
-    })?;
-    let (outcomes, kept): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    });
+    let (outcomes, kept): (Vec<_>, Vec<_>) = outcomes.into_iter().collect::<Result<_>>()?;
     if outcomes.len() < episodes {
         return Ok(None);
     }

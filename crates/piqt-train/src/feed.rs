@@ -123,7 +123,8 @@ impl Feed {
             let count = (cursor.next - self.cursor.next).min(rayon::current_num_threads() as u64);
             self.store(self.read(count)?, 0);
         }
-        self.cursor = cursor;
+        // What fitted then does not if `data.memory_mb` has been lowered.
+        self.cursor = Cursor { streaming: cursor.streaming || self.cursor.streaming, ..cursor };
         Ok(())
     }
 }

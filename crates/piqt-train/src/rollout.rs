@@ -128,14 +128,14 @@ impl<'a> Worker<'a> {
 }
 
 /// Calls `play` for each of `indices` on every free thread, and returns the results in order.
-/// Once `stop` says so no more are begun, and the results are those of the first indices.
+/// Once `stop` says so or one fails, no more are begun, and the results are those of the first indices.
 pub fn play_many<T: Send>(
     make_env: &EnvFactory,
     behaviour: Behaviour,
     indices: Range<u64>,
     stop: &(dyn Fn() -> bool + Sync),
     play: impl Fn(&mut Worker, u64) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
+) -> Vec<Result<T>> {
     let next = AtomicU64::new(indices.start);
     let work = |_| {
         let (mut worker, mut results) = (None, Vec::new());
@@ -145,23 +145,19 @@ pub fn play_many<T: Send>(
                 break;
             }
             // Made late: a thread that joins when all is done needs none.
-            let worker = match &mut worker {
-                Some(worker) => worker,
-                None => worker.insert(Worker::new(make_env, behaviour)?),
+            let result = match &mut worker {
+                Some(worker) => play(worker, index),
+                None => Worker::new(make_env, behaviour).and_then(|new| play(worker.insert(new), index)),
             };
-            // An error ends the others' work too.
-            results.push((
-                index,
-                play(worker, index).inspect_err(|_| next.store(indices.end, Ordering::Relaxed))?,
-            ));
+            results.push((index, result.inspect_err(|_| next.store(indices.end, Ordering::Relaxed))));
         }
-        Ok(results)
+        results
     };
-    let results: Vec<Vec<_>> = (0..rayon::current_num_threads().min(make_env()?.copies()))
-        .into_par_iter()
-        .map(work)
-        .collect::<Result<_>>()?;
-    let mut results: Vec<_> = results.into_iter().flatten().collect();
+    let threads = match make_env() {
+        Ok(env) => rayon::current_num_threads().min(env.copies()),
+        Err(error) => return vec![Err(error)],
+    };
+    let mut results: Vec<_> = (0..threads).into_par_iter().flat_map_iter(work).collect();
     results.sort_by_key(|(index, _)| *index);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -27,6 +27,11 @@ pub struct Format {
 pub struct Tensors(BTreeMap<String, Vec<f32>>);
 
 impl Tensors {
+    /// How many have names that start like this.
+    pub fn count(&self, prefix: &str) -> usize {
+        self.0.keys().filter(|name| name.starts_with(prefix)).count()
+    }
+
     /// Removes a tensor that must have `len` values.
     pub fn take(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let values = self.0.remove(name).with_context(|| format!("it has no tensor `{name}`"))?;

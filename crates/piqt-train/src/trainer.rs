@@ -146,14 +146,14 @@ impl Trainer {
             feed.store(blocks, 0);
             return Ok(Round { scripted: true, ..Round::default() });
         }
-        if let Some(collector) = self.collector.as_ref().filter(|_| first < collect.scripted_episodes) {
+        // A paused round ends first, even if the settings now ask for more of the explorer's episodes.
+        let is_early = first < collect.scripted_episodes && self.open.is_none();
+        if let Some(collector) = self.collector.as_ref().filter(|_| is_early) {
             let count = (collect.scripted_episodes - first)
                 .min(episodes)
                 .min(SCRIPTED_ROUND * rayon::current_num_threads() as u64);
-            let episodes = collector.collect(Behaviour::Scripted, first..first + count, stop)?;
-            let (round, sound) = self.count_episodes(episodes, true);
-            sound.into_iter().for_each(|episode| self.replay.push(episode));
-            return Ok(round);
+            let episodes = collector.collect(Behaviour::Scripted, first..first + count, stop);
+            return self.keep_episodes(episodes);
         }
         match &self.feed {
             Some(feed) => {
@@ -198,12 +198,11 @@ impl Trainer {
                 let episodes = collector.map(|collector| collector.collect(behaviour, numbers, stop));
                 let blocks =
                     feed.filter(|_| end == span.steps.end).map(|feed| feed.read(feed.due(span.length())));
-                (episodes.transpose(), blocks.transpose())
+                (episodes.unwrap_or_default(), blocks.transpose())
             },
         );
         let losses = self.count_steps(losses)?;
-        let (round, sound) = self.count_episodes(episodes?.unwrap_or_default(), false);
-        self.open.as_mut().expect("a round has begun").fresh.extend(sound);
+        let round = self.keep_episodes(episodes)?;
         let (blocks, now) = (blocks?, self.counters);
         if let Some(open) =
             self.open.take_if(|_| [now.step, now.episodes] == [span.steps.end, span.episodes.end])
@@ -237,18 +236,21 @@ impl Trainer {
         }
     }
 
-    /// Also returns those that are fit to learn from.
-    fn count_episodes(&mut self, episodes: Vec<(Episode, f64)>, scripted: bool) -> (Round, Vec<Episode>) {
-        let (mut round, mut sound) = (Round { scripted, ..Round::default() }, Vec::new());
-        for (episode, score) in episodes {
+    /// Counts episodes and keeps those that are fit to learn from, as far as the first failure.
+    fn keep_episodes(&mut self, episodes: Vec<Result<(Episode, f64)>>) -> Result<Round> {
+        let mut round = Round { scripted: self.open.is_none(), ..Round::default() };
+        for played in episodes {
+            let (episode, score) = played?;
             self.count_episode(&episode, score, &mut round);
-            if episode.ending == Ending::Diverged {
-                round.diverged.push((self.counters.episodes, episode.task));
-            } else {
-                sound.push(episode);
+            match &mut self.open {
+                _ if episode.ending == Ending::Diverged => {
+                    round.diverged.push((self.counters.episodes, episode.task))
+                }
+                Some(open) => open.fresh.push(episode),
+                None => self.replay.push(episode),
             }
         }
-        (round, sound)
+        Ok(round)
     }
 
     /// Evaluates the policy as it is now, without exploration. `None` if there is no environment, or `stop`

@@ -60,7 +60,7 @@ pub enum Command {
     Settings,
     /// Print a shell's completions
     Completions(CompletionsArgs),
-    /// Time the search, the learner's step or the simulator
+    /// Time the search, the learner's step, the simulator or a replay shard
     Bench(BenchArgs),
     /// Check the tuned kernels against the reference on this machine
     Doctor(DoctorArgs),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use piqt_cluster::Role;
-use piqt_core::{Ending, Seed};
+use piqt_core::{Ending, Seed, say};
 use piqt_train::{Behaviour, Collector};
 
 use super::run::Joined;
@@ -31,12 +31,13 @@ pub fn collect(args: &WorkerArgs) -> Result<()> {
             Behaviour::exploring(snapshot, &device, config)
         };
         let (since, mut steps) = (Instant::now(), 0);
-        let episodes = collector.collect(behaviour, member.numbers(count), &interrupted)?;
+        let episodes = collector.collect(behaviour, member.numbers(count), &interrupted);
         let fitting = count as f64 * STRETCH_SECONDS / since.elapsed().as_secs_f64();
         stretch = (fitting as u64).clamp(threads, MOST_A_THREAD * threads);
-        for (episode, score) in episodes {
+        for played in episodes {
+            let (episode, score) = played?;
             if episode.ending == Ending::Diverged {
-                eprintln!("the physics diverged in an episode, which is dropped");
+                say!("the physics diverged in an episode, which is dropped");
                 continue;
             }
             // Episodes can be dear, so they outwait the servers.

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use piqt_cluster::{Attached, Cluster, LocalServer};
+use piqt_core::say;
 use piqt_train::Config;
 
 use super::{PASSWORD, RUN, SERVERS};
@@ -50,7 +51,7 @@ impl Crew {
     /// Starts the workers that the run in `folder` needs.
     pub(super) fn hire(&mut self, config: &Config, folder: &Path) -> Result<()> {
         let (has_place, urls) = (config.experiment.is_some() || config.gym.is_some(), self.urls());
-        eprintln!("to watch it: piqt cluster status --redis {urls}");
+        say!("to watch it: piqt cluster status --redis {urls}");
         let roles = [
             ("collector", usize::from(config.dataset.is_some()), config.dataset.as_deref()),
             ("collector", if has_place { self.collectors } else { 0 }, None),
@@ -80,7 +81,7 @@ impl Crew {
             match process.ended() {
                 Some(code @ 1..) => bail!("a {role} failed with code {code}"),
                 Some(_) => {
-                    eprintln!("a {role} was killed, and is started again");
+                    say!("a {role} was killed, and is started again");
                     process.restart()?;
                 }
                 None => {}

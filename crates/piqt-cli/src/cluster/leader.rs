@@ -1,11 +1,13 @@
 //! The learner's process: it steps on labels from the servers, and paces the collectors.
 
+use std::fs;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use piqt_cluster::{Arrival, Cluster, Hub, Orders, Pace, Pulse, Ring, Version, Weights};
+use piqt_core::say;
 use piqt_replay::Archive;
 use piqt_train::{Evaluation, Labelled, Losses, Round, Trainer, to_host};
 use rand::Rng;
@@ -62,15 +64,17 @@ pub struct Leader {
     window: Window,
     /// The labels of the step to come.
     parts: Vec<Labelled>,
+    /// Episodes that are only on the servers, and those whose files are written but not yet in a checkpoint.
     unsaved: Vec<Arrival>,
+    written: Vec<Arrival>,
     has_dataset: bool,
 }
 
 impl Leader {
     pub fn new(cluster: Cluster, args: LeadArgs, crew: Option<Crew>) -> Self {
-        let (hub, orders, pace, parts, unsaved, has_dataset) = Default::default();
+        let (hub, orders, pace, parts, unsaved, written, has_dataset) = Default::default();
         let (life, window) = (rand::rng().next_u64(), Window::new());
-        Self { hub, crew, cluster, args, life, orders, pace, window, parts, unsaved, has_dataset }
+        Self { hub, crew, cluster, args, life, orders, pace, window, parts, unsaved, written, has_dataset }
     }
 
     fn hub(&mut self) -> &mut Hub {
@@ -128,9 +132,9 @@ impl Leader {
             std::mem::replace(&mut self.window, Window::new());
         let [waiting_for_labels, waiting_for_episodes] = waited.map(|waited| waited.as_secs_f64() / seconds);
         if waiting_for_labels > 0.9 && labels == 0 {
-            eprintln!("no labels come; is an updater running?");
+            say!("no labels come; is an updater running?");
         } else if waiting_for_episodes > 0.9 && episodes == 0 {
-            eprintln!("no episodes come; is a collector running?");
+            say!("no episodes come; is a collector running?");
         }
         let (steps_per_second, staleness) = (steps as f64 / seconds, staleness as f64 / labels.max(1) as f64);
         self.pace =
@@ -179,11 +183,21 @@ impl Engine for Leader {
             Hub::check(&self.cluster, Some(&manifest))?;
         }
         let hub = self.hub.insert(Hub::open(&self.cluster, manifest));
-        if !hub.has_replay() {
+        // A replay that was only partly put back is put back again.
+        let restoring = checkpoint.join("restoring");
+        if restoring.exists() || !hub.has_replay() {
+            fs::write(&restoring, "")?;
             trainer.archive.read(&checkpoint, |episode| hub.restore(&episode))?;
+            fs::remove_file(restoring)?;
         }
         self.order(trainer, true, 0)?;
         self.crew.as_mut().map_or(Ok(()), |crew| crew.hire(&trainer.config, &folder.path))
+    }
+
+    fn command(&self) -> String {
+        self.crew
+            .as_ref()
+            .map_or_else(|| format!("cluster learner --run {}", self.cluster.run), |_| "cluster up".into())
     }
 
     fn round(&mut self, trainer: &mut Trainer, steps: u64, episodes: u64, stop: Stop) -> Result<Round> {
@@ -231,16 +245,21 @@ impl Engine for Leader {
     }
 
     fn save(&mut self, trainer: &mut Trainer, folder: &RunFolder) -> Result<()> {
-        let (arrivals, checkpoint, mut lost) =
-            (std::mem::take(&mut self.unsaved), checkpoint(&folder.path), Vec::new());
+        let (hub, mut lost) = (self.hub.as_mut().expect("the run has begun"), Vec::new());
         if !self.args.no_replay {
-            let append = |episodes: &[_]| trainer.archive.append(&checkpoint, &Vec::from_iter(episodes));
-            lost = self.hub().fetch(&arrivals, Archive::FILE_BYTES, append)?;
-            trainer.archive.keep(trainer.config.replay.memory_mb << 20);
+            // A save that fails leaves everything for the next.
+            let (mut archive, checkpoint) = (trainer.archive.clone(), checkpoint(&folder.path));
+            let append = |episodes: &[_]| archive.append(&checkpoint, &Vec::from_iter(episodes));
+            lost = hub.fetch(&self.unsaved, Archive::FILE_BYTES, append)?;
+            if !lost.is_empty() {
+                say!("this checkpoint lacks {} episodes whose server does not answer", lost.len());
+            }
+            archive.keep(trainer.config.replay.memory_mb << 20);
+            trainer.archive = archive;
         }
+        self.written.extend(std::mem::replace(&mut self.unsaved, lost));
         folder.save(trainer)?;
-        self.hub().mark_saved(&arrivals);
-        self.unsaved = lost;
+        hub.mark_saved(&std::mem::take(&mut self.written));
         Ok(())
     }
 

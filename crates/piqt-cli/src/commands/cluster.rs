@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, ensure};
 use piqt_cluster::{Cluster, Hub};
+use piqt_core::say;
 
 use super::train::train_with;
 use crate::args::{ClusterCommand, CollectorArgs, ServerArgs};
@@ -47,7 +48,7 @@ fn clear(cluster: &Cluster) -> Result<()> {
     ensure!(!is_live, "`{}` has a learner at work; stop it first", cluster.run);
     for shard in &mut shards {
         let keys = shard.clear().with_context(|| format!("{} does not answer", shard.name()))?;
-        eprintln!("{}: removed {keys} keys", shard.name());
+        say!("{}: removed {keys} keys", shard.name());
     }
     Ok(())
 }

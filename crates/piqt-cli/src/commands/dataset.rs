@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish};
-use piqt_core::{Ending, Role, TaskSampler};
+use piqt_core::{Ending, Role, TaskSampler, say};
 use piqt_data::{About, Dataset, Format, Images, Writing};
 use piqt_train::play_many;
 use serde_json::json;
@@ -64,8 +64,9 @@ fn record(args: RecordArgs) -> Result<()> {
                     .filter(|_| episode.ending != Ending::Diverged)
                     .map(|record| (record, episode.success)))
             },
-        )?;
-        for (record, success) in episodes.into_iter().flatten() {
+        );
+        for played in episodes {
+            let Some((record, success)) = played? else { continue };
             writing.add(record)?;
             (written, successes) = (written + 1, successes + u64::from(success));
             bar.inc(1);
@@ -79,7 +80,7 @@ fn record(args: RecordArgs) -> Result<()> {
     })?;
     finished?;
     drop(bar);
-    eprintln!("{out}: {written} episodes, of which {successes} succeeded");
+    say!("{out}: {written} episodes, of which {successes} succeeded");
     Ok(())
 }
 
@@ -97,7 +98,7 @@ fn convert(args: &ConvertArgs) -> Result<()> {
     })?;
     writing.finish()?;
     drop(bar);
-    eprintln!("{}: {} episodes", args.output.out.display(), dataset.episodes);
+    say!("{}: {} episodes", args.output.out.display(), dataset.episodes);
     Ok(())
 }
 

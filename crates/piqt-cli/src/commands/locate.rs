@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use image::imageops::{FilterType, overlay, resize};
 use image::{GenericImage, ImageFormat, Rgb, RgbImage};
-use piqt_core::write_atomically;
+use piqt_core::{say, write_atomically};
 use piqt_detect::{Detector, Predictions};
 use piqt_text::{Encoder, Sentences};
 use serde::Serialize;
@@ -87,7 +87,7 @@ pub fn locate(args: &LocateArgs) -> Result<()> {
     let missing = Vec::from_iter(
         missing.map(|phrase| format!("no `{phrase}` was found: nothing scores {threshold} or more")),
     );
-    missing.iter().filter(|_| args.json).for_each(|line| eprintln!("{line}"));
+    missing.iter().filter(|_| args.json).for_each(|line| say!("{line}"));
     crate::print(args.json, &found, Vec::from_iter(found.iter().map(line).chain(missing)).join("\n"))
 }
 

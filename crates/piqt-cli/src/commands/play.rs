@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::{Split, TaskSampler, write_atomically};
+use piqt_core::{Split, TaskSampler, say, write_atomically};
 use piqt_train::evaluate;
 
 use crate::args::{DetectorArg, EvalArgs, PlayerArgs, Targets, TargetsArgs, WatchArgs};
@@ -88,7 +88,7 @@ fn task(player: &mut Player, commander: Arc<Commander>, text: &str) -> Result<us
         player.place.detect(commander).map(|()| tasks)?
     };
     let (task, _) = tasks.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("no task has a sentence")?;
-    eprintln!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
+    say!("success is judged by the nearest task: {}", experiment.tasks[task].instruction);
     Ok(task)
 }
 
@@ -134,9 +134,9 @@ pub fn watch(args: WatchArgs) -> Result<()> {
         )?;
     if let Some(tally) = place.world().and_then(World::tally) {
         ensure!(tally.found.episodes + tally.wrong.episodes > 0, "no episode could start: {tally}");
-        eprintln!("{tally}");
+        say!("{tally}");
     }
     write_atomically(&args.out, |out| Ok(out.write_all(&gif)?))?;
-    eprintln!("{}: {successes} of {} episodes succeeded", args.out.display(), args.episodes);
+    say!("{}: {successes} of {} episodes succeeded", args.out.display(), args.episodes);
     Ok(())
 }

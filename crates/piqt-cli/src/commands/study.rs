@@ -1,9 +1,11 @@
 //! `piqt study`
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use piqt_core::say;
 use piqt_text::Sentences;
 
 use crate::args::StudyArgs;
@@ -28,7 +30,7 @@ pub fn study(args: StudyArgs) -> Result<()> {
         Means { device: args.device, devices: 1, sentences: Sentences::new(args.encoder.folder.as_deref())? };
     let folder = StudyFolder::open(&path, &plan.outline)?;
     let left = Vec::from_iter(wanted.iter().filter(|job| !is_done(&path, &job.name)));
-    eprintln!("study: {}; {} of {} runs are done", path.display(), wanted.len() - left.len(), wanted.len());
+    say!("study: {}; {} of {} runs are done", path.display(), wanted.len() - left.len(), wanted.len());
     interrupt::catch()?;
 
     let jobs = usize::from(args.jobs).min(left.len());
@@ -37,10 +39,11 @@ pub fn study(args: StudyArgs) -> Result<()> {
     let next = || queue.lock().expect("no holder panics").next().filter(|_| !interrupted());
     let work = || {
         while let Some((index, job)) = next() {
-            eprintln!("run {} of {}: {}", index + 1, left.len(), job.label);
+            say!("run {} of {}: {}", index + 1, left.len(), job.label);
             // One run that diverges must not cost the rest of a night's sweep.
-            if let Err(error) = folder.run(job, &means) {
-                eprintln!("{} failed: {error:#}", job.label);
+            let ran = catch_unwind(AssertUnwindSafe(|| folder.run(job, &means)));
+            if let Err(error) = ran.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+                say!("{} failed: {error:#}", job.label);
                 failed.lock().expect("no holder panics").push(format!("{}: {error:#}", job.label));
             }
         }
@@ -52,7 +55,7 @@ pub fn study(args: StudyArgs) -> Result<()> {
 
     let page = path.join(PAGE);
     let comparisons = report::write(&page, &[path], None)?;
-    let failed = failed.into_inner().ok().context("a run panicked")?;
+    let failed = failed.into_inner().expect("no holder panics");
     ensure!(
         failed.is_empty(),
         "{} of the runs failed, and {} has the rest; the first was {}",
@@ -61,7 +64,7 @@ pub fn study(args: StudyArgs) -> Result<()> {
         failed[0]
     );
     if interrupted() {
-        eprintln!("stopped and saved; the same command goes on from here");
+        say!("stopped and saved; the same command goes on from here");
     }
     report::print(args.json, &page, &comparisons)
 }

@@ -1,9 +1,9 @@
 //! `piqt train`
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use piqt_core::{in_range, write_atomically};
+use piqt_core::{in_range, say, write_atomically};
 use piqt_report::Results;
 use piqt_text::Sentences;
 use piqt_train::Config;
@@ -55,11 +55,13 @@ pub(super) fn train_with(args: TrainArgs, engine: Box<dyn Engine>) -> Result<()>
         None => Training::start(config, args.out.as_deref(), args.init.as_deref(), &means, engine)?,
     };
     interrupt::catch()?;
-    eprintln!("run: {}", training.folder.path.display());
+    say!("run: {}", training.folder.path.display());
+    let started = Instant::now();
     let learned = training.learn(budget, true);
+    let resumption = training.resumption(budget, started.elapsed());
     training.engine.end(learned.is_ok() && !interrupted());
     learned?;
-    finish(&mut training).with_context(|| {
+    finish(&mut training, &resumption).with_context(|| {
         let Training { folder, trainer, .. } = training;
         format!("{} is saved at step {}, but was not evaluated", folder.path.display(), trainer.counters.step)
     })
@@ -82,18 +84,18 @@ fn configure(args: &TrainArgs) -> Result<Config> {
 }
 
 /// The last log line, the success rate, the GIF and the report.
-fn finish(Training { trainer, place, folder, log, .. }: &mut Training) -> Result<()> {
+fn finish(Training { trainer, place, folder, log, .. }: &mut Training, resumption: &str) -> Result<()> {
     let (episodes, step, path) =
         (trainer.config.run.final_eval_episodes, trainer.counters.step, &folder.path);
     let subject = place.as_ref().map(|place| Subject { trainer, place, has_heads: true });
     if subject.is_some() && !interrupted() {
-        eprintln!("saved at step {step}; evaluating on {episodes} episodes");
+        say!("saved at step {step}; evaluating on {episodes} episodes");
     }
     let measured = subject.as_ref().map(|subject| subject.evaluate(episodes)).transpose()?.flatten();
     measured.iter().for_each(|measured| log.add_evaluation(&measured.train));
     log.write(trainer.counters)?;
     if measured.is_none() && interrupted() {
-        eprintln!("stopped and saved at step {step}; go on with `piqt train --resume {}`", path.display());
+        say!("stopped and saved at step {step}; go on with {resumption}");
         return Ok(());
     }
     let mut lines = Vec::new();
@@ -113,7 +115,7 @@ fn finish(Training { trainer, place, folder, log, .. }: &mut Training) -> Result
                 lines.push(format!("clip:   {}", gif.display()));
             }
             Ok(None) => {}
-            Err(error) => eprintln!("there is no clip: {error:#}"),
+            Err(error) => say!("there is no clip: {error:#}"),
         }
         subject.exhibits(&measured.train)?.write(&piqt_report::Exhibits::path_in(path))?;
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use image::ImageFormat;
-use piqt_core::{Env, Role, Seed, Split, TaskSampler};
+use piqt_core::{Env, Role, Seed, Split, TaskSampler, say};
 use piqt_sim::{EXPERIMENTS, Look, Sim, SimConfig};
 use piqt_sim2real::Frame;
 use piqt_text::Sentences;
@@ -90,6 +90,6 @@ pub fn write_photos(args: &PhotosArgs) -> Result<()> {
         let path = args.out.join(format!("{index:05}.png"));
         photo::write(&photo::from_frame(frame.image, world.config.image), ImageFormat::Png, &path)
     })?;
-    eprintln!("{}: {} frames", args.out.display(), args.count);
+    say!("{}: {} frames", args.out.display(), args.count);
     Ok(())
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use image::imageops::{crop_imm, thumbnail};
 use indicatif::{ProgressBar, ProgressFinish};
 use piqt_core::outside::Picture;
+use piqt_core::say;
 use rayon::prelude::*;
 
 use crate::photo;
@@ -67,6 +68,6 @@ pub fn read(folder: &Path, size @ [height, width]: [usize; 2]) -> Result<Vec<Vec
         format!("{cropped} of another shape are cut to their middles, so cut the robot's frames alike")
     }));
     notes.extend((count < FEW).then(|| "that is few; a few hundred are better".into()));
-    eprintln!("{}", notes.join("; "));
+    say!("{}", notes.join("; "));
     Ok(frames)
 }

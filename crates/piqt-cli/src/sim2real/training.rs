@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use piqt_bench::Workload;
-use piqt_core::{Role, Seed, in_range, write_atomically};
+use piqt_core::{Role, Seed, in_range, say, write_atomically};
 use piqt_sim2real::{Frame, Gan, Generator, Losses, displacements, validate};
 use piqt_text::Sentences;
 use serde_json::json;
@@ -59,7 +59,7 @@ pub fn train(args: &GanArgs) -> Result<()> {
         })?,
     };
     interrupt::catch()?;
-    eprintln!("folder: {}", folder.display());
+    say!("folder: {}", folder.display());
     let started = Instant::now();
     let mut training = Training { gan, folder, world, seed, photos, unseen };
     let done = |step| {
@@ -99,7 +99,7 @@ impl Training {
             self.gan.counters.seconds = before + seconds;
             if seconds - saved >= SAVE_SECONDS {
                 saved = self.save().map(|()| seconds)?;
-                bar.is_hidden().then(|| eprintln!("{}", bar.message()));
+                bar.is_hidden().then(|| say!("{}", bar.message()));
             }
         }
         self.save()

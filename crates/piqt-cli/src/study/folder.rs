@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use piqt_core::say;
 use piqt_replay::Archive;
 use piqt_report::{Exhibits, Results};
 use piqt_train::is_checkpoint;
@@ -93,7 +94,7 @@ impl<'a> StudyFolder<'a> {
             );
             let subject = Subject { trainer, place, has_heads: true };
             let Some(measured) = subject.evaluate(job.schedule.episodes)? else { return Ok(()) };
-            eprintln!("{}: {}", job.label, measured.point);
+            say!("{}: {}", job.label, measured.point);
             results.push(measured.point);
             if Some(&step) != job.schedule.steps.last() {
                 results.write(&Results::path_in(&path))?;

@@ -55,13 +55,20 @@ impl Record {
         (self.rewards, self.successes, self.terminated) = (None, Some(successes), true);
     }
 
-    /// Sees that an observation follows each action. Nothing is read from the one after a termination,
+    /// Whether its last step has a success flag or, if there are none, a reward of at least 1.
+    pub fn ends_won(&self) -> bool {
+        self.steps()
+            .checked_sub(1)
+            .is_some_and(|last| self.success(last).unwrap_or_else(|| self.reward(last) >= 1.0))
+    }
+
+    /// Sees that an observation follows each action. After a termination or a win its value does not matter,
     /// so a copy will do. Else the last action goes, since what it led to is not known.
     pub fn complete(&mut self) {
         let Some(last) = self.observations.last().filter(|_| self.observations.len() == self.steps()) else {
             return;
         };
-        if self.terminated {
+        if self.terminated || self.ends_won() {
             self.observations.push(last.clone());
         } else {
             self.actions.pop();

@@ -142,7 +142,7 @@ impl Survey {
     pub fn interface(&self, size: impl Fn([usize; 2]) -> [usize; 2]) -> Result<Interface> {
         ensure!(self.steps > 0, "no episode has a step in it");
         let (mut cameras, mut vectors, mut sentences) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut markers, mut locates_gripper) = (0, false);
+        let (mut markers, mut locates_gripper, mut is_embedded) = (0, false, false);
         for (key, form) in &self.space.fields {
             let tallies = self.fields.get(key).map_or(&[][..], Vec::as_slice);
             match (form, names::short(key)) {
@@ -151,7 +151,7 @@ impl Survey {
                     markers =
                         in_range("the number of markers", marker_rows(form.shape())?[0], 1..=MARKER_ROLES)?
                 }
-                (_, EMBEDDING) => sentences.push(INSTRUCTION.into()),
+                (_, EMBEDDING) => is_embedded = true,
                 (_, GRIPPER) => locates_gripper = true,
                 _ if names::is_reserved(key) => {}
                 _ if form.layout(key).is_some() => {
@@ -172,9 +172,11 @@ impl Survey {
         }
         vectors.retain(|vector| !vector.centre.is_empty());
         ensure!(!cameras.is_empty() || !vectors.is_empty(), "the observation has no image and no vector");
+        if is_embedded && !sentences.iter().any(|key| names::are_alike(key, INSTRUCTION)) {
+            sentences.push(INSTRUCTION.into());
+        }
         if sentences.len() > 1 {
             sentences.retain(|key| names::are_alike(key, INSTRUCTION));
-            sentences.dedup();
             ensure!(
                 sentences.len() == 1,
                 "the observation has several texts; call the one that tells the task `{INSTRUCTION}`"

@@ -100,7 +100,7 @@ impl Reading {
         };
         let fields = images.wanted(space).filter(|(key, _)| !self.videos.contains(key));
         let actions =
-            optional(table, "actions", floats)?.map_or_else(|| column(table, ACTION, floats), Ok)?;
+            optional(table, ACTION, floats)?.map_or_else(|| column(table, "actions", floats), Ok)?;
         let flags = |name| optional(table, name, |values| Ok(flags(&floats(values)?)));
         let last = |name| anyhow::Ok(flags(name)?.map(|flags| flags.last() == Some(&true)));
         let mut record = Record {
@@ -113,10 +113,8 @@ impl Reading {
             task,
         };
         // By itself `next.done` marks a time-out too, so it is an ending only with a success or a full reward.
-        let won = last(SUCCESS)?
-            .unwrap_or(record.rewards.as_ref().is_some_and(|rewards| rewards.last() >= Some(&1.0)));
         record.terminated =
-            last(DONE)?.unwrap_or(true) && last(TRUNCATED)?.map_or(won, |truncated| !truncated);
+            last(DONE)?.unwrap_or(true) && last(TRUNCATED)?.map_or(record.ends_won(), |truncated| !truncated);
         let times = optional(table, "timestamp", doubles)?.unwrap_or_default();
         Ok((record, times.first().copied().unwrap_or(0.0)))
     }

@@ -23,6 +23,9 @@ pub fn frames(
     let read = || {
         let (mut said, mut ffmpeg) = (tempfile::tempfile()?, Command::new("ffmpeg"));
         ffmpeg.args(["-nostdin", "-loglevel", "error", "-threads", "1"]);
+        // Ctrl-C is for piqt, which still needs these frames.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut ffmpeg, 0);
         if start * fps > 0.5 {
             ffmpeg.args(["-ss", &format!("{:.6}", start - 0.5 / fps)]);
         }

@@ -190,6 +190,11 @@ impl Writer for Writing {
         if steps == 0 {
             return Ok(());
         }
+        let told = [(REWARD, record.rewards.is_some()), (SUCCESS, record.successes.is_some())];
+        ensure!(
+            self.episodes.is_empty() || told.iter().all(|&(name, is)| self.features.contains_key(name) == is),
+            "only some episodes report rewards or success, which LeRobot cannot hold; use --format piqt"
+        );
         let observed =
             space.fields.iter().map(|(key, form)| self.observed(key, form, &record.observations[..steps]));
         let mut columns = observed.collect::<Result<Vec<_>>>()?;
@@ -214,10 +219,7 @@ impl Writer for Writing {
         ] {
             columns.extend(values.map(|values| self.feature(name, &[], values)).transpose()?);
         }
-        ensure!(
-            columns.len() == self.features.len(),
-            "two fields get one name, or only some episodes report rewards or success"
-        );
+        ensure!(columns.len() == self.features.len(), "two fields get one name");
 
         let rows = RecordBatch::try_from_iter(columns)?;
         let name =

@@ -52,14 +52,15 @@ impl Document {
 
     /// A file counts once, so one that two others include does not undo the first one's changes.
     fn merge(&mut self, source: Source) -> Result<()> {
-        if self.merged.contains(&source) {
+        let same = match &source {
+            Source::File(path) => path.canonicalize().map_or(source.clone(), Source::File),
+            built_in => built_in.clone(),
+        };
+        if self.merged.contains(&same) {
             return Ok(());
         }
-        ensure!(
-            self.merged.len() < MAX_FILES,
-            "more than {MAX_FILES} files are included; does one include itself?"
-        );
-        self.merged.push(source.clone());
+        ensure!(self.merged.len() < MAX_FILES, "more than {MAX_FILES} files are included");
+        self.merged.push(same);
         let mut table: Table = self.files.text(&source)?.parse().with_context(|| format!("in {source}"))?;
         if let Some(version) = table.remove("version").filter(|version| *version != Value::from(VERSION)) {
             bail!(

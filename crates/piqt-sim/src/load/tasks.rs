@@ -205,6 +205,7 @@ impl<'a> List<'a> {
         let mut subjects = choices(&lists, MAX_TASKS - self.tasks.len())
             .with_context(|| format!("there would be more than {MAX_TASKS} tasks; list fewer objects"))?;
         subjects.retain(|names| names.get(1) != Some(&names[0]));
+        ensure!(!subjects.is_empty() || lists[0].is_empty(), "it has no task; name another object in `near`");
         Ok(subjects)
     }
 

@@ -257,3 +257,13 @@ fn a_damaged_file_is_refused_or_gives_a_world_that_runs() {
         }
     }
 }
+
+#[test]
+fn a_file_that_is_included_by_two_paths_counts_once() {
+    let folder = Folder::new();
+    folder.write("my.toml", "include = ['a/changed.toml', 'b/other.toml']");
+    folder.write("base.toml", "include = ['saycan-pick']\ncontrol = 'concurrent'");
+    folder.write("a/changed.toml", "include = ['../base.toml']\ncontrol = 'blocking'");
+    folder.write("b/other.toml", "include = ['../base.toml']");
+    assert_eq!(folder.load().unwrap().control, crate::Control::Blocking);
+}

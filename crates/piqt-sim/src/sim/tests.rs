@@ -234,3 +234,22 @@ fn misuse_is_an_error() {
     play(&mut sim, 0, 0, scripted);
     assert!(sim.step(&[0.0; 5]).is_err());
 }
+
+#[test]
+fn a_frame_is_the_same_whether_or_not_those_before_it_were_drawn() {
+    let config = SimConfig { look: crate::Look::Shifted, ..SimConfig::default() };
+    let [mut seen, mut unseen] =
+        [(); 2].map(|()| Sim::new(Experiment::load("saycan-move").unwrap().into(), &config).unwrap());
+    for seed in 0..4 {
+        assert!(seen.reset(0, seed).unwrap() == unseen.reset(0, seed).unwrap());
+        let last = loop {
+            let action = seen.scripted_action().unwrap().unwrap();
+            let step = seen.step(&action).unwrap();
+            assert_eq!(unseen.advance(&action).unwrap(), step.ending);
+            if step.ending.is_some() {
+                break step.observation;
+            }
+        };
+        assert!(unseen.observe().unwrap() == last);
+    }
+}
