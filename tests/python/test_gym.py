@@ -69,6 +69,29 @@ def test_a_resumed_run_equals_an_unbroken_one_and_can_be_fine_tuned(desk):
     desk.train(f"{where} --init run --seed 5", out="tuned", steps=0)
     assert desk.weights("tuned") == desk.weights()
     assert (desk.path / "tuned/interface.json").read_text() == (desk.path / "run/interface.json").read_text()
+    desk.train(f"{where} --seed 1", out="afresh", steps=40)
+    assert desk.json("report run tuned afresh")["comparisons"][0]["differences"]
+
+
+def test_fine_tuning_spans_the_new_environments_actions(desk):
+    desk.train(toy(looks="vector"))
+    assert "to [1.0, 512.0]" in desk.train(f"{toy(looks='vector', low=0, high=512)} --init run", out="tuned")
+
+
+def test_a_kind_of_reward_replaces_another_but_not_within_a_run(desk):
+    (desk.path / "my.toml").write_text("env.reward.sparse = [0, 1]")
+    assert "rewards: dense" in desk.train(f"{TOY} --config my.toml --set env.reward.dense=[0,1]")
+    config = desk.path / "run/config.toml"
+    config.write_text(config.read_text().replace("dense = ", "sparse = "))
+    assert "env.reward cannot change" in desk.refused("train --resume run --steps 30 --device cpu")
+
+
+def test_an_environment_that_marks_no_success_is_not_said_to_fail(desk):
+    desk.train(toy(pay="dense"))
+    silent = f"{toy(pay='dense', flag='none')} --episodes 2"
+    assert desk.json("eval run --episodes 2")["tells_success"]
+    assert not desk.json(f"eval run {silent}")["tells_success"]
+    assert "succeeded" not in desk.ok(f"watch run {silent} --out clip.gif")
 
 
 @pytest.mark.parametrize(
@@ -78,6 +101,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_can_be_fine_tuned(desk):
         (toy(fault="discrete"), ["Discrete(3)", "Box"]),
         (toy(fault="nan-state", looks="vector"), ["`observation`", "NaN"]),
         (toy(fault="nan-reward"), ["reward", "NaN"]),
+        (toy(high="inf"), ["env.kwargs", "inf"]),
         (toy(colour="red"), ["TypeError", "colour"]),
         ("--gym nowhere:Toy-v0", ["nowhere"]),
         ("--gym toys:Game-v0", ["Game"]),

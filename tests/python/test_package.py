@@ -47,6 +47,13 @@ def test_the_native_vector_environment_equals_gymnasiums_own():
     for _ in range(12):
         actions = ours.scripted_actions()
         assert data_equivalence(ours.step(actions)[:4], theirs.step(actions)[:4], exact=True)
+    partly = [envs.reset(options={"reset_mask": np.array([False, True, False])})[0] for envs in (ours, theirs)]
+    assert data_equivalence(*partly, exact=True)
+
+
+def test_numpy_settings_and_ragged_extra_fields_are_taken(pick):
+    observation = piqt.Env("saycan-pick", max_steps=np.int64(4)).reset(seed=0)[0]
+    assert piqt.Policy.load(pick.path / "run").act({**observation, "contacts": [[1], [2, 3]]}).shape == (5,)
 
 
 def test_a_mistake_raises_an_error_that_names_it(pick):

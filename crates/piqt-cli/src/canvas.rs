@@ -38,7 +38,7 @@ impl Canvas {
         Self(RgbaImage::from_fn(SIDE as u32, shape.height as u32 + CAPTION, |x, y| {
             let inside = (x as usize) < shape.width && (y as usize) < shape.height;
             let at = shape.channels * (y as usize * shape.width + x as usize);
-            let colour = |index| frame[at + if shape.channels.is_multiple_of(3) { index } else { 0 }];
+            let colour = |index| frame[at + if shape.channels >= 3 { index } else { 0 }];
             Rgba(if inside { [colour(0), colour(1), colour(2), 255] } else { [24, 24, 28, 255] })
         }))
     }

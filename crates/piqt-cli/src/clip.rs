@@ -24,6 +24,12 @@ const MAX_FRAMES: usize = 120;
 /// A frame's palette is fitted to one pixel in this many, which is most of the work.
 const PALETTE_STRIDE: i32 = 30;
 
+pub struct Clip {
+    pub gif: Vec<u8>,
+    /// How many of its episodes succeeded, if anything tells.
+    pub successes: Option<usize>,
+}
+
 /// An episode's pictures, and the markers that belong on them.
 struct Film {
     shape: ImageShape,
@@ -69,9 +75,10 @@ fn kept(episode: &Episode, worker: &mut Worker, interface: &Interface) -> Result
     Ok(Some(film))
 }
 
-fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) -> Vec<Frame<'static>> {
+fn draw(film: &Film, episode: &Episode, worker: &Worker) -> Vec<Frame<'static>> {
     let (steps, stride) = (episode.steps(), episode.steps().div_ceil(MAX_FRAMES));
     let (told, Worker { values, score, .. }) = (episode.caption(worker.env.tasks()), worker);
+    let tells_success = worker.env.tells_success();
     let frame = |step: usize| {
         let mut canvas = Canvas::new(&film.frames[step], film.shape);
         canvas.mark(&film.context, film.shape);
@@ -92,7 +99,7 @@ fn draw(film: &Film, episode: &Episode, worker: &Worker, tells_success: bool) ->
     Vec::from_iter((0..steps).step_by(stride).chain([steps])).into_par_iter().map(frame).collect()
 }
 
-/// A GIF of the evaluation episodes with these indices, and how many succeeded. `None` if there is nothing to see.
+/// A GIF of the evaluation episodes with these indices. `None` if there is nothing to see.
 pub fn gif(
     place: &Place,
     interface: &Interface,
@@ -100,23 +107,25 @@ pub fn gif(
     tasks: &TaskSampler,
     indices: Range<u64>,
     seed: Seed,
-) -> Result<Option<(Vec<u8>, usize)>> {
+) -> Result<Option<Clip>> {
     let keep = if place.world().is_some() { Keep::Nothing } else { Keep::Pictures };
     let mut worker = Worker::new(&*place.factory(interface, 0.0, keep)?, behaviour)?;
-    let (mut frames, mut successes) = (Vec::new(), 0);
+    let (mut frames, mut successes) = (Vec::new(), None);
     for index in indices {
         let episode = worker.play(tasks, &mut seed.stream(Role::Evaluation, index))?;
-        successes += usize::from(episode.success);
+        if worker.env.tells_success() {
+            *successes.get_or_insert(0) += usize::from(episode.success);
+        }
         let film = match place.world() {
             Some(world) => Some(replayed(world, &episode, &worker, interface)?),
             None => kept(&episode, &mut worker, interface)?,
         };
         let Some(film) = film else { return Ok(None) };
-        frames.extend(draw(&film, &episode, &worker, interface.tells_success));
+        frames.extend(draw(&film, &episode, &worker));
     }
     let Some(first) = frames.first() else { return Ok(None) };
     let mut gif = Encoder::new(Vec::new(), first.width, first.height, &[])?;
     gif.set_repeat(Repeat::Infinite)?;
     frames.iter().try_for_each(|frame| gif.write_lzw_pre_encoded_frame(frame))?;
-    Ok(Some((gif.into_inner()?, successes)))
+    Ok(Some(Clip { gif: gif.into_inner()?, successes }))
 }

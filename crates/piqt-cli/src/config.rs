@@ -34,6 +34,7 @@ pub fn anchored(mut table: Table, path: &Path) -> Table {
         }
     };
     anchor(table.get_mut("dataset"));
+    anchor(table.get_mut("init"));
     anchor(table.get_mut("sim2real").and_then(|section| section.get_mut("generator")));
     table
 }
@@ -54,11 +55,12 @@ pub fn written((key, value): &(String, Value)) -> String {
     format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), Into::into))
 }
 
-/// Tables merge key by key; anything else, a list of layers too, is replaced whole.
+/// Tables merge key by key; anything else, a list of layers or a kind of reward too, is replaced whole.
 pub fn merge(base: &mut Table, changes: Table) {
     for (key, value) in changes {
+        let is_reward = key == "reward" && ["sparse", "dense"].iter().any(|kind| value.get(kind).is_some());
         match (base.get_mut(&key), value) {
-            (Some(Value::Table(base)), Value::Table(changes)) => merge(base, changes),
+            (Some(Value::Table(base)), Value::Table(changes)) if !is_reward => merge(base, changes),
             (_, value) => drop(base.insert(key, value)),
         }
     }
@@ -99,12 +101,25 @@ pub fn parse<T: DeserializeOwned>(table: Table) -> Result<T> {
         .map_err(|error| anyhow!("the setting `{}` is wrong: {}", error.path(), error.inner().message()))
 }
 
+fn is_finite(value: &Value) -> bool {
+    match value {
+        Value::Float(number) => number.is_finite(),
+        Value::Array(items) => items.iter().all(is_finite),
+        Value::Table(inner) => inner.values().all(is_finite),
+        _ => true,
+    }
+}
+
 /// The complete `[env]` section: of one of piqt's worlds, or else of an outside environment or dataset.
 pub fn env_section(env: Table, is_world: bool) -> Result<serde_json::Value> {
     #[derive(serde::Deserialize)]
     struct Section<T> {
         env: T,
     }
+    ensure!(
+        env.get("kwargs").is_none_or(is_finite),
+        "env.kwargs has an inf or a nan, which a run cannot store; give a large number"
+    );
     let table = Table::from_iter([("env".into(), env.into())]);
     if is_world {
         return world::stored(&parse::<Section<SimConfig>>(table)?.env);
@@ -169,6 +184,9 @@ pub fn resolve(mut user: Table) -> Result<Config> {
 pub fn for_new_run(mut user: Table) -> Result<Config> {
     let mut base = Table::new();
     let has_place = user.contains_key("experiment") || user.contains_key("gym");
+    if let Some(Value::String(path)) = user.get_mut("init") {
+        *path = std::path::absolute(&path).context("the path of `init` is empty")?.to_string_lossy().into();
+    }
     if let Some(Value::String(path)) = user.get_mut("dataset") {
         // The run can then be resumed from any folder.
         *path = std::path::absolute(&path).context("the dataset's path is empty")?.to_string_lossy().into();

@@ -80,11 +80,11 @@ pub fn gather(subject @ Subject { trainer, place, .. }: &Subject, kept: &[Kept])
     };
     for &Kept { ref episode, index, .. } in shown {
         // A machine that cannot render has still measured the policy.
-        let Ok(Some((gif, successes))) = subject.clip(index..index + 1) else {
+        let Ok(Some(clip)) = subject.clip(index..index + 1) else {
             break;
         };
-        let success = interface.tells_success.then_some(successes > 0);
-        exhibits.clips.push(Clip { task: name(episode), success, gif: data_url("gif", &gif) });
+        let success = clip.successes.map(|count| count > 0);
+        exhibits.clips.push(Clip { task: name(episode), success, gif: data_url("gif", &clip.gif) });
     }
     Ok(exhibits)
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use burn::tensor::Device;
-use piqt_core::outside::Interface;
 use piqt_core::{Seed, Split, TaskSampler};
 use piqt_report::{Exhibits, Played, Point, Score};
 use piqt_text::Sentences;
 use piqt_train::{Behaviour, Counters, Evaluation, Kept, Probes, Supply, Trainer, evaluate, is_checkpoint};
 
+use crate::clip::Clip;
 use crate::interrupt::interrupted;
 use crate::place::{Keep, Place};
 use crate::run_folder::{self, load_policy};
@@ -116,7 +116,7 @@ impl Subject<'_> {
     }
 
     /// As [`clip::gif`], on the training tasks.
-    pub fn clip(&self, indices: Range<u64>) -> Result<Option<(Vec<u8>, usize)>> {
+    pub fn clip(&self, indices: Range<u64>) -> Result<Option<Clip>> {
         let (Self { trainer, place, .. }, snapshot) = (self, self.trainer.snapshot()?);
         let behaviour = Behaviour::greedy(&snapshot, trainer.acting_device());
         let tasks = TaskSampler::new(place.source(Keep::Nothing)?.tasks(), Split::Train)?;
@@ -137,9 +137,9 @@ impl Subject<'_> {
 }
 
 /// The success rate with its interval, and each skill's if there are several, in one line.
-pub fn summary(evaluation: &Evaluation, interface: &Interface, on: &str) -> String {
+pub fn summary(evaluation: &Evaluation, on: &str) -> String {
     let Evaluation { success, ci95: [low, high], episodes, by_skill, diverged, mean_return, .. } = evaluation;
-    if !interface.tells_success {
+    if !evaluation.tells_success {
         return format!("mean return on {on}: {mean_return:.3} over {episodes} episodes");
     }
     let returns = (mean_return != success).then(|| format!("mean return {mean_return:.3}"));

@@ -9,7 +9,7 @@ use piqt_core::{Episode, Seed, say};
 use piqt_data::{Dataset, Images};
 use piqt_gym::GymConfig;
 use piqt_text::Sentences;
-use piqt_train::{Config, Logged, Supply};
+use piqt_train::{Config, Logged, PolicyInfo, Supply};
 
 use crate::place::{self, Keep, Place};
 use crate::world;
@@ -63,13 +63,23 @@ fn logged_rewards(run: Rewards, survey: &Survey) -> Result<Rewards> {
     })
 }
 
-/// `stored` is a resumed run's interface, and `trained` that of the policy that a new one starts from.
+/// A replay holds rewards that are already mapped.
+fn check_rewards(config: &Config, stored: &Interface) -> Result<()> {
+    let asked: Option<Rewards> = serde_json::from_value(config.env["reward"].clone())?;
+    ensure!(
+        asked.is_none_or(|asked| asked == stored.rewards),
+        "env.reward cannot change within a run; start a new one, with --init to keep this one's network"
+    );
+    Ok(())
+}
+
+/// `stored` is a resumed run's interface, and `trained` describes the policy that a new one starts from.
 pub fn gather(
     config: &Config,
     place: Option<&Place>,
     sentences: &Arc<Sentences>,
     stored: Option<Interface>,
-    trained: Option<&Interface>,
+    trained: Option<&PolicyInfo>,
 ) -> Result<Supply> {
     let surveyed = config.dataset.as_ref().map(|path| {
         let dataset = Dataset::open(Path::new(path))?;
@@ -80,7 +90,7 @@ pub fn gather(
     });
     let (surveyed, exact) = (surveyed.transpose()?, config.model.crop.is_some());
     let mut interface = match (stored, place, &surveyed) {
-        (Some(interface), ..) => interface,
+        (Some(interface), ..) => check_rewards(config, &interface).map(|()| interface)?,
         (_, Some(place), _) => place.interface(Seed(config.seed), exact)?,
         (_, _, surveyed) => {
             let (_, survey) = surveyed.as_ref().context("there is neither an environment nor a dataset")?;
@@ -89,8 +99,12 @@ pub fn gather(
     };
     if let Some(trained) = trained {
         // The weights know their inputs in the scales that they were trained on.
-        let Interface { rewards, tells_success, .. } = interface;
-        interface = Interface { rewards, tells_success, ..trained.clone() };
+        let Interface { rewards, tells_success, action, .. } = interface;
+        interface = Interface { rewards, tells_success, ..trained.interface.clone() };
+        // From one environment to another, actions span the new one's bounds. A dataset's keep their units.
+        if place.is_some() && (trained.gym.is_some() || trained.experiment.is_some()) {
+            interface.action = action;
+        }
     }
     if place.and_then(Place::world).is_none() {
         say!("{}", describe(&interface));

@@ -10,7 +10,7 @@ use piqt_bench::Workload;
 use piqt_core::outside::Interface;
 use piqt_kernels::is_cpu;
 use piqt_text::Sentences;
-use piqt_train::{Config, Trainer};
+use piqt_train::{Config, PolicyInfo, Trainer};
 
 use crate::args::DeviceArg;
 use crate::engine::Engine;
@@ -46,7 +46,7 @@ impl Means {
         config: Config,
         place: Option<&Place>,
         stored: Option<Interface>,
-        trained: Option<&Interface>,
+        trained: Option<&PolicyInfo>,
     ) -> Result<Trainer> {
         let supply = supply::gather(&config, place, &self.sentences, stored, trained)?;
         let workload = Workload::new(&config.preset, config.clone(), &supply.interface.spec)?;
@@ -64,11 +64,9 @@ impl Means {
 }
 
 impl Training {
-    /// `init` names a policy to start from.
     pub fn start(
         mut config: Config,
         out: Option<&Path>,
-        init: Option<&Path>,
         means: &Means,
         mut engine: Box<dyn Engine>,
     ) -> Result<Self> {
@@ -84,15 +82,12 @@ impl Training {
         // A user's own experiment goes by the path of its copy, from the run's folder.
         config.experiment =
             experiment.and_then(|own| run_folder::copies(own).into_iter().next()).or(config.experiment);
-        let policy = init.map(load_policy).transpose()?;
-        let mut trainer = means.trainer(
-            config,
-            place.as_ref(),
-            None,
-            policy.as_ref().map(|policy| &policy.info.interface),
-        )?;
+        let init = config.init.clone();
+        let policy = init.as_ref().map(Path::new).map(load_policy).transpose()?;
+        let mut trainer =
+            means.trainer(config, place.as_ref(), None, policy.as_ref().map(|policy| &policy.info))?;
         if let Some((path, policy)) = init.zip(policy) {
-            trainer.start_from(&policy).with_context(|| format!("cannot start from {}", path.display()))?;
+            trainer.start_from(&policy).with_context(|| format!("cannot start from {path}"))?;
         }
         // The folder comes last, so that a mistake leaves nothing behind.
         let folder = RunFolder::create(out, &mut trainer, place.as_ref().and_then(Place::world))?;
@@ -183,7 +178,7 @@ impl Training {
                 log.add_evaluation(evaluation);
                 progress.say(&format!(
                     "step {step}, without exploration, {}",
-                    summary(evaluation, &trainer.interface, "train tasks")
+                    summary(evaluation, "train tasks")
                 ));
             }
             if evaluation.is_some() || now - logged >= run.log_seconds {

@@ -61,6 +61,11 @@ pub trait Env: Send {
         usize::MAX
     }
 
+    /// Whether anything could mark the last episode as a success.
+    fn tells_success(&self) -> bool {
+        true
+    }
+
     /// The last episode in the environment's own units, if it was asked to keep that.
     fn take_record(&mut self) -> Option<Record> {
         None

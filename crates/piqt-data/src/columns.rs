@@ -45,6 +45,8 @@ pub fn decode_image(bytes: &[u8], form: &Form, images: Images) -> Result<Value> 
     let (image, shape) = (image::load_from_memory(bytes).context("an image is damaged")?, form.shape());
     let size = [image.height(), image.width()].map(|side| side as usize);
     ensure!(shape.starts_with(&size), "an image is {size:?}, but is described as {shape:?}");
+    let bits = image.color().bits_per_pixel() / u16::from(image.color().channel_count());
+    ensure!(bits == 8, "an image has {bits} bits to a value; store it with 8, or as an array of floats");
     let bytes = match shape[2..] {
         [] | [1] => image.into_luma8().into_raw(),
         [3] => image.into_rgb8().into_raw(),

@@ -125,3 +125,12 @@ fn a_path_template_cannot_lead_out_of_the_dataset() {
         .unwrap();
     assert!(format!("{:#}", read(path).unwrap_err()).contains("leads out"));
 }
+
+#[test]
+fn a_depth_image_is_not_cut_to_eight_bits() {
+    let mut png = std::io::Cursor::new(Vec::new());
+    image::DynamicImage::new_luma16(16, 16).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    let form = Form::of(&Value::Bytes(vec![16, 16, 1], vec![0; 256]));
+    let error = crate::columns::decode_image(png.get_ref(), &form, Images::Resized([8, 8])).unwrap_err();
+    assert!(error.to_string().contains("16 bits"), "{error}");
+}

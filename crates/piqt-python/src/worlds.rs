@@ -142,6 +142,7 @@ impl Worlds {
         &self,
         py: Python<'py>,
         seeds: Vec<Option<u64>>,
+        mask: Vec<bool>,
         task: Option<&str>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let named = task.map(|text| {
@@ -152,6 +153,9 @@ impl Worlds {
         });
         let named = named.transpose().map_err(refused)?;
         let reset = |index: usize, instance: &mut Instance| {
+            if !mask.get(index).context("reset_mask must have a flag for each environment")? {
+                return Ok(());
+            }
             if let Some(seed) = *seeds.get(index).context("there must be a seed for each environment")? {
                 (instance.seed, instance.episodes) = (Seed(seed), 0);
             }

@@ -8,6 +8,7 @@ use glam::{Quat, Vec2, Vec3};
 use piqt_core::{Stream, Task};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
+use rapier3d::parry::query::intersection_test;
 use rapier3d::prelude::{Aabb, Pose};
 use serde::Deserialize;
 
@@ -125,11 +126,24 @@ impl Stage {
                     pose.translation.distance(*place) >= object.footprint + other.footprint + GAP
                 })
             };
-            let place =
-                (0..TRIES[0]).filter_map(|_| Some(self.areas.choose(rng)?.draw(1.0, rng))).find(is_free)?;
-            placed.push((object.clone(), Pose::from_parts(place, heading(rng))));
+            let pose = (0..TRIES[0]).find_map(|_| {
+                let place = Some(self.areas.choose(rng)?.draw(1.0, rng)).filter(is_free)?;
+                Some(Pose::from_parts(place, heading(rng))).filter(|pose| !self.obstructs(object, pose))
+            })?;
+            placed.push((object.clone(), pose));
         }
         Some(placed)
+    }
+
+    /// Whether any furniture but the surface is where the object would stand.
+    fn obstructs(&self, object: &Object, pose: &Pose) -> bool {
+        let lifted = pose.append_translation(Vec3::Z * DROP);
+        self.furniture.colliders.shapes.iter().any(|(at, fixed)| {
+            object.colliders.shapes.iter().any(|(within, own)| {
+                intersection_test(at, &**fixed, &(lifted * *within), &**own)
+                    .is_ok_and(|test| test.intersecting)
+            })
+        })
     }
 
     /// Holds the objects just over one another, in any order, so the target is as likely as any to be buried.

@@ -20,6 +20,9 @@ pub struct Config {
     pub gym: Option<String>,
     /// A folder of logged episodes.
     pub dataset: Option<String>,
+    /// A run or policy whose Q-network training starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub init: Option<String>,
     /// `laptop`, `paper` or `debug`.
     pub preset: String,
     /// Decides every random draw.

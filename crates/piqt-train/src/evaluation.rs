@@ -29,6 +29,8 @@ pub struct Kept {
 pub struct Evaluation {
     /// From 0 to 1.
     pub success: f64,
+    /// Whether anything marked a success. If not, only the return says how it went.
+    pub tells_success: bool,
     /// The Wilson interval.
     pub ci95: [f64; 2],
     /// How many were played.
@@ -55,6 +57,7 @@ pub struct Evaluation {
 struct Outcome<'a> {
     task: &'a Task,
     success: bool,
+    tells_success: bool,
     steps: usize,
     diverged: bool,
     score: f64,
@@ -91,6 +94,7 @@ pub fn evaluate(
         let outcome = Outcome {
             task: &tasks[episode.task],
             success: episode.success,
+            tells_success: worker.env.tells_success(),
             steps: episode.steps(),
             diverged: episode.ending == Ending::Diverged,
             score: worker.score,
@@ -109,6 +113,7 @@ pub fn evaluate(
         (mean(|outcome| outcome.success.into()), counts(&outcomes, |task| &task.instruction));
     Ok(Some(Evaluation {
         success,
+        tells_success: outcomes.iter().any(|outcome| outcome.tells_success),
         ci95: wilson(success, episodes as f64),
         episodes,
         mean_steps: mean(|outcome| outcome.steps as f64),

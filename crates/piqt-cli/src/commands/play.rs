@@ -8,7 +8,7 @@ use piqt_core::{Split, TaskSampler, say, write_atomically};
 use piqt_train::evaluate;
 
 use crate::args::{DetectorArg, EvalArgs, PlayerArgs, Targets, TargetsArgs, WatchArgs};
-use crate::clip;
+use crate::clip::{self, Clip};
 use crate::commander::Commander;
 use crate::measure::summary;
 use crate::place::Keep;
@@ -108,7 +108,7 @@ pub fn eval(args: EvalArgs) -> Result<()> {
     let reworded =
         world.is_some_and(|world| world.is_told_by_language() && world.config.wordings == Split::HeldOut);
     let on = format!("{} tasks{}", player.split, if reworded { " in held-out words" } else { "" });
-    let mut text = rows.collect::<String>() + &summary(&evaluation, &player.interface, &on);
+    let mut text = rows.collect::<String>() + &summary(&evaluation, &on);
     let mut value = serde_json::to_value(&evaluation)?;
     if let Some(tally) = world.and_then(World::tally) {
         (text, value["detector"]) = (format!("{text}\n{tally}"), serde_json::to_value(tally)?);
@@ -128,7 +128,7 @@ pub fn watch(args: WatchArgs) -> Result<()> {
         Some(text) => TaskSampler::only(task(&mut player, commander, text)?),
     };
     let (place, episodes) = (&player.place, 0..args.episodes.into());
-    let (gif, successes) =
+    let Clip { gif, successes } =
         clip::gif(place, &player.interface, player.behaviour(), &tasks, episodes, player.seed)?.context(
             "there is nothing to show: the environment has no image, and no render mode `rgb_array`",
         )?;
@@ -137,6 +137,9 @@ pub fn watch(args: WatchArgs) -> Result<()> {
         say!("{tally}");
     }
     write_atomically(&args.out, |out| Ok(out.write_all(&gif)?))?;
-    say!("{}: {successes} of {} episodes succeeded", args.out.display(), args.episodes);
+    match successes {
+        Some(count) => say!("{}: {count} of {} episodes succeeded", args.out.display(), args.episodes),
+        None => say!("{}: {} episodes", args.out.display(), args.episodes),
+    }
     Ok(())
 }

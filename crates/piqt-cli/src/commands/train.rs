@@ -52,7 +52,7 @@ pub(super) fn train_with(args: TrainArgs, engine: Box<dyn Engine>) -> Result<()>
     };
     let mut training = match resumed {
         Some(folder) => Training::resume(folder, config, &means, engine)?,
-        None => Training::start(config, args.out.as_deref(), args.init.as_deref(), &means, engine)?,
+        None => Training::start(config, args.out.as_deref(), &means, engine)?,
     };
     interrupt::catch()?;
     say!("run: {}", training.folder.path.display());
@@ -69,9 +69,10 @@ pub(super) fn train_with(args: TrainArgs, engine: Box<dyn Engine>) -> Result<()>
 
 fn configure(args: &TrainArgs) -> Result<Config> {
     let mut user = config::given(args.config.as_deref(), &args.place, &[])?;
-    let dataset =
-        args.dataset.as_ref().map(|path| path.to_str().context("the dataset's path is not Unicode"));
-    config::set(&mut user, "dataset", dataset.transpose()?);
+    for (key, path) in [("dataset", &args.dataset), ("init", &args.init)] {
+        let path = path.as_ref().map(|path| path.to_str().with_context(|| format!("--{key} is not Unicode")));
+        config::set(&mut user, key, path.transpose()?);
+    }
     config::set(&mut user, "data.demonstrations", args.demonstrations.then_some(true));
     config::set(&mut user, "preset", args.preset.clone());
     config::set(&mut user, "seed", args.seed);
@@ -100,7 +101,7 @@ fn finish(Training { trainer, place, folder, log, .. }: &mut Training, resumptio
     }
     let mut lines = Vec::new();
     if let Some((subject, measured)) = subject.zip(measured) {
-        lines.push(summary(&measured.train, &trainer.interface, "train tasks"));
+        lines.push(summary(&measured.train, "train tasks"));
         let held_out = measured.point.held_out.as_ref();
         lines.extend(held_out.map(|score| format!("held out: {:.1}%", 100.0 * score.value())));
         let mut results = Results::read_if_any(&Results::path_in(path))?.unwrap_or_default();
@@ -110,8 +111,8 @@ fn finish(Training { trainer, place, folder, log, .. }: &mut Training, resumptio
         let gif = path.join("policy.gif");
         // A machine that cannot render has still trained a policy.
         match subject.clip(0..episodes.min(6) as u64) {
-            Ok(Some((bytes, _))) => {
-                write_atomically(&gif, |out| Ok(out.write_all(&bytes)?))?;
+            Ok(Some(clip)) => {
+                write_atomically(&gif, |out| Ok(out.write_all(&clip.gif)?))?;
                 lines.push(format!("clip:   {}", gif.display()));
             }
             Ok(None) => {}

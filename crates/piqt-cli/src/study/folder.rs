@@ -72,7 +72,7 @@ impl<'a> StudyFolder<'a> {
             // Without a checkpoint there is nothing to go on from.
             fs::remove_dir_all(&path)?;
         }
-        Training::start(job.config.clone(), Some(&path), None, means, Box::new(OneProcess))
+        Training::start(job.config.clone(), Some(&path), means, Box::new(OneProcess))
     }
 
     /// Trains and measures a run from wherever it had got to, until it is done or Ctrl-C is pressed.

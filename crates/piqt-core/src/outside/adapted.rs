@@ -176,6 +176,10 @@ impl Env for Adapted {
         self.source.copies()
     }
 
+    fn tells_success(&self) -> bool {
+        self.verdict.flag.is_some() || matches!(self.interface.rewards, Rewards::Sparse(_))
+    }
+
     fn take_record(&mut self) -> Option<Record> {
         self.record.as_mut().map(std::mem::take)
     }

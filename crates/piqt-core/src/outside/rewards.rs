@@ -42,8 +42,8 @@ impl Rewards {
             Self::Sparse([low, high]) => {
                 ensure!(
                     reward == low || reward >= high,
-                    "a reward of {reward} is neither {low} nor {high}, as the first ones were; train with \
-                     --set env.reward.dense=[LOW,HIGH], or --set env.reward=success"
+                    "a reward of {reward} is neither {low} nor {high}, as the first ones were; start again with \
+                     --set env.reward.dense=[LOW,HIGH] or --set env.reward=success"
                 );
                 f32::from(reward >= high || success == Some(true))
             }

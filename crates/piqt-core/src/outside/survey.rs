@@ -125,7 +125,8 @@ impl Survey {
             self.levels.iter().any(|&(level, began)| level == high && 2 * began > self.episodes());
         match (low, high, self.levels.len()) {
             (0.0, 0.0, _) => Rewards::Sparse([0.0, 1.0]),
-            (-1.0, -1.0, _) => Rewards::Sparse([-1.0, 0.0]),
+            // Without a flag, the task may be just to end soon, and 0 may never be paid.
+            (-1.0, -1.0, _) if self.is_flagged() => Rewards::Sparse([-1.0, 0.0]),
             (0.0, _, 2) | (-1.0, 0.0, 2) if !for_living => Rewards::Sparse([low, high]),
             (1.0, 1.0, _) if self.steps == self.episodes() => Rewards::Sparse([0.0, 1.0]),
             _ => Rewards::Dense([low.min(0.0), high.max(0.0)]),

@@ -162,6 +162,7 @@ fn the_kind_of_reward_is_recognised() {
     assert_eq!(kind(&[&[0.0, 0.0]]), Rewards::Sparse([0.0, 1.0]));
     assert_eq!(kind(&[&[0.0, 0.0], &[0.0, 100.0]]), Rewards::Sparse([0.0, 100.0]));
     assert_eq!(kind(&[&[-1.0, 0.0, 0.0, 0.0]]), Rewards::Sparse([-1.0, 0.0]));
+    assert_eq!(kind(&[&[-1.0, -1.0]]), Rewards::Dense([-1.0, 0.0]));
     assert_eq!(kind(&[&[1.0, 1.0, 0.0]]), Rewards::Dense([0.0, 1.0]));
     assert_eq!(kind(&[&[0.0, 0.0, -1.0]]), Rewards::Dense([-1.0, 0.0]));
     assert_eq!(kind(&[&[-3.0, -0.5, -2.0]]), Rewards::Dense([-3.0, 0.0]));

@@ -14,6 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from piqt import _piqt
+from piqt.training import plain
 
 Observation = dict[str, NDArray[Any]]
 Path = str | os.PathLike[str]
@@ -28,7 +29,9 @@ def _open(
 ) -> tuple[_piqt.Worlds, spaces.Space[Any], spaces.Space[Any]]:
     if split not in ("train", "held-out"):
         raise ValueError(f"split is {split!r}, but must be 'train' or 'held-out'")
-    worlds = _piqt.Worlds(os.fspath(experiment), json.dumps(settings), split == "held-out", count, encoder)
+    worlds = _piqt.Worlds(
+        os.fspath(experiment), json.dumps(settings, default=plain), split == "held-out", count, encoder
+    )
     spec = json.loads(worlds.spec)
     sizes = {
         "state": (spec["state_dim"], LIMIT),
@@ -72,7 +75,7 @@ class Env(gymnasium.Env[Observation, NDArray[np.float32]]):
         super().reset(seed=seed)
         if seed is None and self._frame is None:
             seed = secrets.randbits(63)
-        observation = self._worlds.reset([seed], (options or {}).get("task"))
+        observation = self._worlds.reset([seed], [True], (options or {}).get("task"))
         self._frame = observation["image"]
         return observation, {"instruction": self._worlds.instructions()[0]}
 
@@ -115,18 +118,18 @@ class VectorEnv(gymnasium.vector.VectorEnv[Observation, NDArray[np.float32], NDA
         if seed is None or isinstance(seed, int | np.integer):
             seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
         seeds = [secrets.randbits(63) if one is None and self._frames is None else one for one in seed]
-        observations = self._worlds.reset(seeds, (options or {}).get("task"))
+        options, every = options or {}, np.ones(self.num_envs, bool)
+        mask = every if self._frames is None else np.asarray(options.get("reset_mask", every), bool)
+        observations = self._worlds.reset(seeds, mask.tolist(), options.get("task"))
         self._frames = observations["image"]
-        return observations, self._info("instruction", np.array(self._worlds.instructions(), object))
+        return observations, {"instruction": np.array(self._worlds.instructions(), object), "_instruction": mask}
 
     def step(self, actions: ArrayLike) -> tuple[Observation, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
         observations, outcomes = self._worlds.step(np.reshape(actions, (self.num_envs, -1)).tolist())
         rewards, terminated, truncated, successes = map(np.array, zip(*outcomes, strict=True))
         self._frames = observations["image"]
-        return observations, rewards, terminated, truncated, self._info("is_success", successes)
-
-    def _info(self, key: str, values: NDArray[Any]) -> dict[str, Any]:
-        return {key: values, f"_{key}": np.ones(self.num_envs, bool)}
+        info = {"is_success": successes, "_is_success": np.ones(self.num_envs, bool)}
+        return observations, rewards, terminated, truncated, info
 
     def render(self) -> Any:
         return tuple(self._frames.copy()) if self.render_mode and self._frames is not None else None

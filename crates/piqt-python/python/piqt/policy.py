@@ -1,6 +1,7 @@
 """A trained policy."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -22,7 +23,11 @@ def leaves(observation: Any) -> "_piqt._Leaves":
     """An observation as the native half reads it."""
     parts = dict(_leaves(observation, ""))
     texts = {key: value for key, value in parts.items() if isinstance(value, str)}
-    arrays = {key: np.asarray(value) for key, value in parts.items() if key not in texts}
+    arrays = {}
+    for key in parts.keys() - texts.keys():
+        # A ragged list is no field that a policy reads.
+        with suppress(ValueError):
+            arrays[key] = np.asarray(parts[key])
     return {key: (a.dtype.str, a.shape, a.tobytes()) for key, a in arrays.items() if a.dtype.kind in "biuf"}, texts
 
 

@@ -16,6 +16,11 @@ class TrainingError(RuntimeError):
     """The run was refused, or stopped early. The message is the command's."""
 
 
+def plain(value: Any) -> Any:
+    """NumPy's values and paths as JSON takes them."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
@@ -23,7 +28,7 @@ def _toml(value: Any) -> str:
         return "[" + ", ".join(map(_toml, value)) + "]"
     if value is None:
         raise ValueError("a setting cannot be None; leave it out")
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=plain)
 
 
 def train(

@@ -11,12 +11,13 @@ use glam::{Vec2, Vec3};
 use piqt_core::Stream;
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use rapier3d::prelude::Aabb;
 
 use crate::control::{self, Action, MAX_MOVE};
 use crate::goal::{Goal, TARGET};
 use crate::item::Item;
 use crate::physics::Physics;
-use crate::robot::{Robot, Tool};
+use crate::robot::{Robot, Tool, Workspace};
 use crate::scene::Scene;
 
 /// The size of the gripper command, small enough for noise to flip it at times.
@@ -97,7 +98,8 @@ impl Situation<'_> {
         self.here().distance(to.position.truncate()) < NEAR && (to.yaw - self.tool.yaw).abs() < ALIGNED
     }
 
-    /// The height of the tallest of `items`, and of any wall, within `room` of the rest of the way to `spot`.
+    /// The height of the tallest of `items` within `room` of the rest of the way to `spot`, and of any wall
+    /// that near the workspace.
     fn skyline<'a>(&self, items: impl Iterator<Item = &'a Item>, spot: Vec2, room: f32) -> f32 {
         let here = self.here();
         let next = here + (spot - here).clamp(Vec2::splat(-MAX_MOVE), Vec2::splat(MAX_MOVE));
@@ -106,7 +108,9 @@ impl Situation<'_> {
             distance_to_segment(centre, here, next).min(distance_to_segment(centre, next, spot))
                 < item.object.footprint + room
         };
-        let walls = self.physics.walls.iter().map(|wall| wall.maxs.z);
+        let Workspace { low, high, .. } = self.robot.workspace;
+        let reach = Aabb::new(self.base + low - room, self.base + high + room);
+        let walls = self.physics.walls.iter().filter(|wall| wall.intersects(&reach)).map(|wall| wall.maxs.z);
         items.filter(in_the_way).map(Item::top).chain(walls).fold(0.0, f32::max)
     }
 

@@ -4,6 +4,7 @@
 mod document;
 mod files;
 mod fit;
+mod meshes;
 mod objects;
 mod parts;
 mod robot;
@@ -13,13 +14,15 @@ mod urdf;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use piqt_core::{Role, Seed};
 
 use self::document::Document;
 use self::files::Source;
 use crate::config::Control;
 use crate::experiment::{Experiment, Told};
+use crate::goal::Goal;
+use crate::scene::Layout;
 
 /// The default comes first.
 pub const EXPERIMENTS: &[&str] =
@@ -54,6 +57,14 @@ impl Experiment {
         let zones = stage::zones(&document)?;
         let (stage, pool) = stage::read(&document, &robot, &objects, &zones)?;
         let (tasks, briefs) = tasks::read(&document, &objects, &zones, &pool, told)?;
+        document.within(&["scene", "layout"], || {
+            let knocks = briefs.iter().any(|brief| matches!(brief.goal, Goal::Knock));
+            ensure!(
+                !knocks || stage.layout == Layout::Apart,
+                "a knock needs objects that stand; use \"apart\""
+            );
+            Ok(())
+        })?;
         // Scenes that cannot be laid out are better found now than in the middle of a run.
         for (task, brief) in
             tasks.iter().zip(&briefs).step_by(tasks.len().div_ceil(TRIAL_SCENES)).filter(|_| is_file(name))

@@ -8,6 +8,7 @@ use rapier3d::prelude::Pose;
 use serde::Deserialize;
 
 use super::files::{Files, Source};
+use super::meshes::read_mesh;
 use crate::mesh;
 use crate::object::Colliders;
 use crate::solid::{Colour, Part, Shape, Solid};
@@ -123,23 +124,6 @@ pub fn primitive(shape: Shape, size: Vec3) -> Result<Solid> {
         in_range("a length in its size", length, 1e-4..=LONGEST)?;
     }
     Ok(Solid { shape, half: size / 2.0, pose: Pose::IDENTITY })
-}
-
-/// An OBJ, STL or COLLADA file's triangles. Its materials are not read.
-pub fn read_mesh(files: &Files, source: &Source, scale: Vec3) -> Result<Solid> {
-    let bytes = files.mesh(source)?;
-    let parse = || {
-        let name = source.path().to_string_lossy().to_lowercase();
-        let scene =
-            mesh_loader::Loader::default().load_from_slice_with_reader(&bytes, name, |_| Ok(Vec::new()))?;
-        let whole = mesh_loader::Mesh::merge(scene.meshes);
-        let vertices: Vec<_> = whole.vertices.into_iter().map(|vertex| Vec3::from(vertex) * scale).collect();
-        ensure!(!whole.faces.is_empty(), "it has no faces; export it as a triangle mesh");
-        let sound = |&index: &u32| vertices.get(index as usize).is_some_and(|vertex| vertex.length() < 1e9);
-        ensure!(whole.faces.iter().flatten().all(sound), "a face has a vertex that is missing or not finite");
-        Ok(mesh::solid(&vertices, &whole.faces))
-    };
-    parse().with_context(|| format!("cannot use the mesh {source}"))
 }
 
 /// A mesh's collider as convex pieces, so that a gripper can reach into it.

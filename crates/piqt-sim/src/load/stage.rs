@@ -58,6 +58,11 @@ pub fn read(
         in_range("the number of areas", areas.len(), 1..=64)?;
         areas.iter().try_for_each(|area| check_area(area, base, robot, &colliders))
     })?;
+    for (name, zone) in zones {
+        document.within(&["zones", name], || {
+            tips_over(zone.solid.pose.translation.truncate(), "its centre", base, robot).map(drop)
+        })?;
+    }
     parts.extend(zones.values().cloned());
     let floor = Colliders::cuboid(Vec3::new(20.0, 20.0, 1.0), Vec3::Z * -1.4);
     let furniture = Furniture { colliders: colliders.join(floor), parts };
@@ -85,7 +90,7 @@ pub fn zones(document: &Document) -> Result<BTreeMap<String, Part>> {
 /// An object anywhere in the area must have a surface under it, and be in reach and in sight.
 fn check_area(&Area { low, high }: &Area, base: Vec2, robot: &Robot, furniture: &Colliders) -> Result<()> {
     ensure!(low.cmplt(high).all(), "an area's `low` must be below its `high` along x and y");
-    let (space, camera) = (&robot.workspace, Camera::new(&robot.camera, base.extend(0.0), [1, 1]));
+    let camera = Camera::new(&robot.camera, base.extend(0.0), [1, 1]);
     for corner in [low, high, low.with_x(high.x), high.with_x(low.x)] {
         let solid_at =
             |z| furniture.shapes.iter().any(|(pose, shape)| shape.contains_point(pose, corner.extend(z)));
@@ -93,12 +98,7 @@ fn check_area(&Area { low, high }: &Area, base: Vec2, robot: &Robot, furniture: 
             solid_at(-0.0005) && !solid_at(0.0005),
             "scene.furniture has no surface at a height of 0 under the corner {corner}; move one of them"
         );
-        let tips = (corner - base).extend(space.low.z);
-        ensure!(
-            tips.clamp(space.low, space.high) == tips,
-            "the corner {corner} is {tips:.2} from scene.base, outside [workspace]; move one of them"
-        );
-        reaches(&robot.arm, tips, "a corner")?;
+        reaches(&robot.arm, tips_over(corner, "the corner", base, robot)?, "a corner")?;
         let seen = camera.projection * (corner.extend(0.0) - camera.eye);
         ensure!(
             seen.z > 0.0 && (seen.truncate() / seen.z - 0.5).abs().max_element() < 0.5,
@@ -106,4 +106,15 @@ fn check_area(&Area { low, high }: &Area, base: Vec2, robot: &Robot, furniture: 
         );
     }
     Ok(())
+}
+
+/// The fingertips' lowest place over `spot`, in the base frame.
+fn tips_over(spot: Vec2, name: &str, base: Vec2, robot: &Robot) -> Result<Vec3> {
+    let space = &robot.workspace;
+    let tips = (spot - base).extend(space.low.z);
+    ensure!(
+        tips.clamp(space.low, space.high) == tips,
+        "{name} {spot} is {tips:.2} from scene.base, outside [workspace]; move one of them"
+    );
+    Ok(tips)
 }

@@ -190,6 +190,8 @@ fn an_arm_with_a_stiff_elbow_stands_back_and_one_with_a_stiff_wrist_has_its_grip
 #[test]
 fn a_mistake_names_its_file_its_key_and_the_fix() {
     let (scene, last) = ("[scene]\n", "[tasks.tidy]");
+    let far_zone = "[zones]\nmat = { shape = 'box', size = [0.1, 0.1, 0.002], at = [0.3, 0.9, 0] }";
+    let knock = "[tasks.fell]\nskill = 'knock'\ninstruction = 'fell it'\nobjects = ['candle']";
     for (name, old, new, said) in [
         ("my.toml", "[arm]", "[arms]", &["`arms`", "choose from arm,"][..]),
         ("my.toml", "[arm]", "[arm", &["line 5"]),
@@ -223,7 +225,11 @@ fn a_mistake_names_its_file_its_key_and_the_fix() {
         ("my.toml", last, &format!("[camera]\nfield_of_view = 10\n{last}"), &["raise camera.field_of_view"]),
         ("my.toml", "[arm]", "[arm]\nrest = [0, 0]", &["arm.rest", "6 joints"]),
         ("my.toml", "[arm]", "[arm]\nat = [-2, 0, 0]", &["cannot point the gripper down", "arm.at"]),
+        ("my.toml", last, &format!("{far_zone}\n{last}"), &["zones.mat", "outside [workspace]"]),
+        ("my.toml", last, &format!("{scene}layout = 'pile'\n{knock}\n{last}"), &["scene.layout", "knock"]),
+        ("my.toml", "wedge.obj", "arm.urdf", &["objects.wedge", ".obj, .stl or .dae"]),
         ("arm.urdf", "</robot>", "", &["arm.urdf"]),
+        ("arm.urdf", "</robot>", "<xacro:hand/></robot>", &["arm.urdf", "expand it"]),
         ("arm.urdf", "\"continuous\"", "\"floating\"", &["arm.urdf", "joint_6", "revolute"]),
         ("arm.urdf", "lower=\"-2.8\"", "lower=\"3\"", &["arm.urdf", "joint_1", "<limit>"]),
         ("wedge.obj", "f 3 4 6", "f 3 4 7", &["wedge.obj"]),
@@ -266,4 +272,80 @@ fn a_file_that_is_included_by_two_paths_counts_once() {
     folder.write("a/changed.toml", "include = ['../base.toml']\ncontrol = 'blocking'");
     folder.write("b/other.toml", "include = ['../base.toml']");
     assert_eq!(folder.load().unwrap().control, crate::Control::Blocking);
+}
+
+#[test]
+fn a_text_stl_may_have_any_name_or_none() {
+    let (vertices, triangles) = Cuboid::new(Vec3::new(40.0, 20.0, 10.0)).to_trimesh();
+    let facets = String::from_iter(triangles.iter().map(|triangle| {
+        let corners = triangle
+            .map(|index| vertices[index as usize])
+            .map(|v| format!("vertex {} {} {}\r\n", v.x, v.y, v.z));
+        format!("facet normal 0 0 0\r\nouter loop\r\n{}endloop\r\nendfacet\r\n", corners.concat())
+    }));
+    for (mark, name) in [("\u{feff}", " brick"), ("", " pavé"), ("", "")] {
+        let folder = Folder::new().edit("my.toml", "wedge.obj", "brick.stl");
+        folder.write("brick.stl", format!("{mark}solid{name}\r\n{facets}endsolid{name}\r\n"));
+        assert!(folder.wedge().abs_diff_eq(Vec3::new(0.08, 0.04, 0.02), 1e-5), "{name}");
+    }
+}
+
+#[test]
+fn a_mesh_that_cannot_be_read_whole_is_refused() {
+    let node = r##"<node><instance_geometry url="#g"/></node>"##;
+    let collada = format!(
+        r##"<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema" version="1.4.1">
+        <library_geometries><geometry id="g"><mesh>
+        <source id="p"><float_array id="f" count="12">0 0 0 50 0 0 0 50 0 0 0 50</float_array>
+        <technique_common><accessor source="#f" count="4" stride="3"><param name="X" type="float"/>
+        <param name="Y" type="float"/><param name="Z" type="float"/></accessor></technique_common></source>
+        <vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
+        <triangles count="4"><input semantic="VERTEX" source="#v" offset="0"/><p>0 1 2 0 1 3 0 2 3 1 2 3</p></triangles>
+        </mesh></geometry></library_geometries>
+        <library_visual_scenes><visual_scene id="s">{node}</visual_scene></library_visual_scenes></COLLADA>"##
+    );
+    let folder = Folder::new().edit("my.toml", "wedge.obj", "wedge.dae");
+    folder.write("wedge.dae", &collada);
+    assert!(folder.wedge().min_element() > 0.02);
+    for (text, cause) in [
+        (collada.replace(node, &node.repeat(2)), "instances"),
+        (collada.replace("2 3</p>", "2 9</p>"), "missing"),
+        ("version https://git-lfs.github.com/spec/v1\n".into(), "git lfs pull"),
+    ] {
+        folder.write("wedge.dae", text);
+        let error = format!("{:#}", folder.load().err().expect(cause));
+        assert!(error.contains(cause) && error.contains("wedge.dae"), "{error}");
+    }
+}
+
+#[test]
+fn a_urdf_may_have_xacro_in_a_comment_and_a_visual_of_no_size() {
+    let folder = Folder::new().edit("arm.urdf", "</robot>", "<!-- <xacro:hand/> --></robot>");
+    let folder = folder.edit("arm.urdf", r#"radius="0.04" length="0.48""#, r#"radius="0" length="0""#);
+    assert_eq!(folder.load().unwrap().robot.arm.joints.len(), 6);
+}
+
+/// The example, with a box on its table.
+fn furnished(size: &str, at: &str) -> Experiment {
+    let table = "{ shape = 'box', size = [0.9, 2.4, 0.04], at = [0.45, 0, -0.02] }";
+    let scene = format!(
+        "[scene]\nfurniture = [{table}, {{ shape = 'box', size = {size}, at = {at} }}]\n[tasks.tidy]"
+    );
+    Folder::new().edit("my.toml", "[tasks.tidy]", &scene).load().unwrap()
+}
+
+#[test]
+fn a_tall_wall_out_of_reach_does_not_keep_the_explorer_up() {
+    let walled = Arc::new(furnished("[0.02, 2, 1]", "[0.88, 0, 0.5]"));
+    assert!(training_success(Sim::new(walled, &noiseless()).unwrap(), 20, scripted) > 0.8);
+}
+
+#[test]
+fn no_object_starts_inside_the_furniture() {
+    let Experiment { stage, tasks, briefs, robot, .. } = furnished("[0.1, 0.1, 0.05]", "[0.27, 0, 0.025]");
+    for seed in 0..100 {
+        for item in stage.draw(&tasks[0], &briefs[0], &robot, &mut stream(seed)).unwrap().physics.items {
+            assert!((item.start - Vec3::X * 0.27).truncate().abs().max_element() > 0.05, "{}", item.start);
+        }
+    }
 }

@@ -9,7 +9,8 @@ use rapier3d::prelude::Pose;
 use urdf_rs::{Geometry, JointType, Robot, Visual};
 
 use super::files::{Files, Source};
-use super::parts::{self, PLAIN, primitive, read_mesh};
+use super::meshes::read_mesh;
+use super::parts::{self, PLAIN, primitive};
 use super::unknown;
 use crate::arm::{Arm, Joint};
 use crate::solid::{Part, Shape};
@@ -20,7 +21,11 @@ const MAX_JOINTS: usize = 32;
 pub fn read(files: &Files, source: &Source, flange: Option<&str>) -> Result<Arm> {
     let text = files.text(source)?;
     let build = || {
-        ensure!(!text.contains("<xacro:"), "it is a xacro file; expand it with `xacro` first");
+        let mut uncommented = text.split("-->").filter_map(|piece| piece.split("<!--").next());
+        ensure!(
+            !uncommented.any(|piece| piece.contains("<xacro:")),
+            "it is a xacro file; expand it with `xacro` first"
+        );
         let robot = urdf_rs::read_from_string(&text)?;
         let (first, chain) = chain(&robot, flange)?;
         let parts = |name: &str, frame: Pose| -> Result<Vec<Part>> {
@@ -98,6 +103,9 @@ fn joint(written: &urdf_rs::Joint, origin: Pose) -> Result<Joint> {
 }
 
 fn part(robot: &Robot, visual: &Visual, urdf: &Source, files: &Files) -> Result<Part> {
+    // A frame that is not meant to be seen often has a visual of no size.
+    let primitive =
+        |shape, size: Vec3| primitive(shape, size.map(|side| if side == 0.0 { 1e-4 } else { side }));
     let round = |shape, radius: f64, length: f64| {
         primitive(shape, DVec3::new(2.0 * radius, 2.0 * radius, length).as_vec3())
     };

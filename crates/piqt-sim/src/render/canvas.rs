@@ -252,6 +252,16 @@ mod tests {
     }
 
     #[test]
+    fn a_mesh_that_reaches_behind_the_camera_is_drawn() {
+        let (vertices, triangles) = rapier3d::prelude::Cuboid::new(Vec3::new(9.0, 0.2, 0.02)).to_trimesh();
+        let bench = mesh::solid(&vertices, &triangles);
+        let [drawn, cast] =
+            [bench.clone(), Solid { shape: Shape::Box, ..bench }].map(|solid| picture(&[(solid, 200)]));
+        let differing = drawn.iter().zip(&cast).filter(|(a, b)| a != b).count();
+        assert!(differing < 8 && drawn.iter().filter(|&&red| red == 200).count() > 5000, "{differing}");
+    }
+
+    #[test]
     fn the_nearer_solid_wins_in_either_order() {
         let along_view = |share| {
             Solid::cuboid(
