@@ -88,8 +88,9 @@ impl Held for Entry {
 
 impl Entry {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(self, format!("{:0ID_DIGITS$x}", self.id).into_bytes())
-            .expect("a vector has room")
+        let mut bytes = format!("{:0ID_DIGITS$x}", self.id).into_bytes();
+        postcard::to_extend(self, &mut bytes).expect("a vector has room");
+        bytes
     }
 
     pub(crate) fn from_bytes(bytes: &[u8], ring: Ring, number: u64, layout: &Layout) -> Option<Self> {
@@ -123,7 +124,7 @@ impl Layout {
     pub fn pack(&self, episode: &Episode, id: u64, score: Option<f64>) -> Result<(Entry, Vec<u8>)> {
         let Episode { task, context, ending, .. } = episode;
         let mut bytes =
-            postcard::to_stdvec(&Head { task: *task, context: context.clone(), ending: *ending })?;
+            postcard::to_vec(&Head { task: *task, context: context.clone(), ending: *ending })?;
         let (head_bytes, records) = (bytes.len(), episode.observations.len() * self.stride());
         ensure!(
             head_bytes + records <= MAX_BYTES,

@@ -12,7 +12,9 @@ use crate::file::take_at_most;
 /// Writes one frame.
 pub fn pack(out: impl Write, value: &(impl Serialize + ?Sized)) -> Result<()> {
     let frame = FrameInfo::new().content_checksum(true).block_size(BlockSize::Max256KB);
-    postcard::to_io(value, FrameEncoder::with_frame_info(frame, out))?.finish()?;
+    let mut encoder = FrameEncoder::with_frame_info(frame, out);
+    encoder.write_all(&postcard::to_vec(value)?)?;
+    encoder.finish()?;
     Ok(())
 }
 

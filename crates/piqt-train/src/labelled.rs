@@ -58,7 +58,7 @@ impl Labelled {
             [&tasks.embeddings, markers, past, state_and_bounds, actions, ranked, changes, &targets, &future]
                 .map(|values| bytemuck::cast_slice(values));
         let arrays = [a, b, c, d, e, f, g, h, i, j, k, l].map(serde_bytes::Bytes::new);
-        Ok(postcard::to_stdvec(&Sent { examples: *examples, seed: self.seed.0, arrays })?)
+        Ok(postcard::to_vec(&Sent { examples: *examples, seed: self.seed.0, arrays })?)
     }
 
     /// Refuses whatever the learner could not take a sound step on.
