@@ -11,6 +11,7 @@ use glam::{Vec2, Vec3};
 use piqt_core::Stream;
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use rapier3d::geometry::BoundingVolume;
 use rapier3d::prelude::Aabb;
 
 use crate::control::{self, Action, MAX_MOVE};
