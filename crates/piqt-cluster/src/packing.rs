@@ -123,8 +123,7 @@ impl Layout {
     /// An episode's index entry and its bytes.
     pub fn pack(&self, episode: &Episode, id: u64, score: Option<f64>) -> Result<(Entry, Vec<u8>)> {
         let Episode { task, context, ending, .. } = episode;
-        let mut bytes =
-            postcard::to_vec(&Head { task: *task, context: context.clone(), ending: *ending })?;
+        let mut bytes = postcard::to_vec(&Head { task: *task, context: context.clone(), ending: *ending })?;
         let (head_bytes, records) = (bytes.len(), episode.observations.len() * self.stride());
         ensure!(
             head_bytes + records <= MAX_BYTES,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use maud::{Markup, PreEscaped};
+use maud::Html;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
@@ -43,7 +43,7 @@ fn chart(
     labels: [&str; 2],
     [x, y]: [Range<f64>; 2],
     draw: impl FnOnce(&mut Chart) -> Result<()>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
@@ -62,11 +62,11 @@ fn chart(
         draw(&mut chart)?;
         area.present()?;
     }
-    Ok(PreEscaped(svg))
+    Ok(Html::from_already_escaped(svg))
 }
 
 /// A line for each band, coloured by its index. `None` if all are empty.
-pub fn bands(labels: [&str; 2], bands: &[Band], y: Option<Range<f64>>) -> Result<Option<Markup>> {
+pub fn bands(labels: [&str; 2], bands: &[Band], y: Option<Range<f64>>) -> Result<Option<Html>> {
     let points = || bands.iter().flatten();
     if points().next().is_none() {
         return Ok(None);
@@ -90,7 +90,7 @@ pub fn bands(labels: [&str; 2], bands: &[Band], y: Option<Range<f64>>) -> Result
 }
 
 /// Successes in the first colour, and failures in the second.
-pub fn scatter(episodes: &[Played]) -> Result<Markup> {
+pub fn scatter(episodes: &[Played]) -> Result<Html> {
     let place = |played: &Played| (f64::from(played.td_error), f64::from(played.information));
     let ranges = [span(episodes.iter().map(|e| place(e).0)), span(episodes.iter().map(|e| place(e).1))];
     chart(["TD error", "predictive information, nats"], ranges, |chart| {
@@ -103,7 +103,7 @@ pub fn scatter(episodes: &[Played]) -> Result<Markup> {
 }
 
 /// From dark at `low` to yellow at `high`, with a cross on the chosen action.
-pub fn heat_map(landscape: &Landscape, [low, high]: [f32; 2]) -> Result<Markup> {
+pub fn heat_map(landscape: &Landscape, [low, high]: [f32; 2]) -> Result<Html> {
     let Landscape { ranges, chosen, values, .. } = landscape;
     let [x, y] = ranges.map(|[low, high]| f64::from(low)..f64::from(high.max(low + 1e-3)));
     let along = |range: &Range<f64>, cell: usize, cells: usize| {

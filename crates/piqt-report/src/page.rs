@@ -1,7 +1,7 @@
 //! One HTML page that needs no other file and no network.
 
 use anyhow::Result;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use piqt_core::Split;
 
 use crate::comparison::{Arm, Axis, Comparison, Run, SPLITS};
@@ -33,7 +33,7 @@ enum Unit {
     Percent,
 }
 
-fn legend<'a>(names: impl IntoIterator<Item = &'a str>) -> Markup {
+fn legend<'a>(names: impl IntoIterator<Item = &'a str>) -> Html {
     html! { ul.legend { @for (index, name) in names.into_iter().enumerate() {
         @let colour = charts::colour(index);
         li { i style={ "background: rgb(" (colour.0) "," (colour.1) "," (colour.2) ")" } {} (name) }
@@ -46,7 +46,7 @@ fn plot(
     axis: Axis,
     (label, unit): (&str, Unit),
     curves: impl Fn(&Arm) -> Vec<Curve>,
-) -> Result<Option<Markup>> {
+) -> Result<Option<Html>> {
     let (label, factor, range) = match unit {
         Unit::Own => (label.into(), 1.0, None),
         Unit::Percent => (format!("{label}, %"), 100.0, Some(0.0..100.0)),
@@ -63,7 +63,7 @@ fn plot(
     charts::bands([along, &label], &bands, range)
 }
 
-fn scores(comparison: &Comparison) -> Result<Vec<Markup>> {
+fn scores(comparison: &Comparison) -> Result<Vec<Html>> {
     let mut figures = Vec::new();
     for split in SPLITS {
         let (label, unit) =
@@ -77,7 +77,7 @@ fn scores(comparison: &Comparison) -> Result<Vec<Markup>> {
     Ok(figures)
 }
 
-fn logs(comparison: &Comparison) -> Result<Vec<Markup>> {
+fn logs(comparison: &Comparison) -> Result<Vec<Html>> {
     let timed = (Axis::Seconds, LOGGED[0]);
     let mut plots = Vec::from(LOGGED.map(|logged| (Axis::Step, logged)));
     plots.insert(1, timed);
@@ -93,7 +93,7 @@ fn logs(comparison: &Comparison) -> Result<Vec<Markup>> {
     plots.into_iter().filter_map(draw).collect()
 }
 
-fn scatters(comparison: &Comparison) -> Result<Vec<Markup>> {
+fn scatters(comparison: &Comparison) -> Result<Vec<Html>> {
     let draw = |arm: &Arm| {
         let each = MAX_DOTS.div_ceil(arm.runs.len().max(1));
         let episodes =
@@ -104,7 +104,7 @@ fn scatters(comparison: &Comparison) -> Result<Vec<Markup>> {
     comparison.arms.iter().filter_map(draw).collect()
 }
 
-fn landscape(landscape: &Landscape) -> Result<Markup> {
+fn landscape(landscape: &Landscape) -> Result<Html> {
     let values = landscape.values.iter().flatten();
     let [low, high] =
         values.fold([1.0, 0.0], |[low, high]: [f32; 2], &value| [low.min(value), high.max(value)]);
@@ -126,7 +126,7 @@ fn landscape(landscape: &Landscape) -> Result<Markup> {
 }
 
 /// Those of the best arm that has any.
-fn exhibits(comparison: &Comparison) -> Result<Markup> {
+fn exhibits(comparison: &Comparison) -> Result<Html> {
     let level =
         |arm: &Arm| mean(arm.runs.iter().filter_map(|run| run.last(Split::Train)).map(|score| score.value()));
     let shown = comparison
@@ -149,12 +149,12 @@ fn exhibits(comparison: &Comparison) -> Result<Markup> {
 }
 
 /// Folded away unless it is `open`, and absent if it has no body.
-fn part(title: &str, open: bool, about: &str, body: Option<Markup>) -> Markup {
+fn part(title: &str, open: bool, about: &str, body: Option<Html>) -> Html {
     html! { @if let Some(body) = body { details open[open] { summary { (title) } p.about { (about) } (body) } } }
 }
 
-fn section(comparison: &Comparison, alone: bool) -> Result<Markup> {
-    let figures = |key: Markup, figures: Vec<Markup>| {
+fn section(comparison: &Comparison, alone: bool) -> Result<Html> {
+    let figures = |key: Html, figures: Vec<Html>| {
         (!figures.is_empty()).then(|| html! { (key) .figures { @for figure in figures { (figure) } } })
     };
     let arms = || legend(comparison.arms.iter().map(|arm| arm.name.as_str()));
@@ -201,7 +201,7 @@ pub fn page(title: &str, comparisons: &[Comparison]) -> Result<String> {
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("page.css"))) }
             }
             body {
                 h1 { (title) }
@@ -213,7 +213,7 @@ pub fn page(title: &str, comparisons: &[Comparison]) -> Result<String> {
                 @for (index, comparison) in comparisons.iter().enumerate() {
                     section id={ "part-" (index + 1) } { (section(comparison, alone)?) }
                 }
-                script { (PreEscaped(include_str!("sort.js"))) }
+                script { (Html::from_already_escaped_const(include_str!("sort.js"))) }
             }
         }
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use piqt_core::Split;
 
 use crate::comparison::{Arm, Axis, Comparison, Difference, Run, SPLITS};
@@ -18,7 +18,7 @@ fn text(text: impl ToString) -> Cell {
     Cell(text.to_string(), None)
 }
 
-fn table(heads: impl IntoIterator<Item = impl AsRef<str>>, rows: Vec<Vec<Cell>>) -> Option<Markup> {
+fn table(heads: impl IntoIterator<Item = impl AsRef<str>>, rows: Vec<Vec<Cell>>) -> Option<Html> {
     (!rows.is_empty()).then(|| html! {
         .scroll { table {
             thead { tr { @for head in heads { th scope="col" { button { (head.as_ref()) } } } } }
@@ -87,13 +87,13 @@ impl fmt::Display for Difference {
     }
 }
 
-pub fn differences(comparison: &Comparison) -> Option<Markup> {
+pub fn differences(comparison: &Comparison) -> Option<Html> {
     let rows = comparison.differences().iter().map(|difference| difference.cells().into()).collect();
     table(["arm", "tasks", "at", "its own", &comparison.arms.first()?.name, "difference", "relative"], rows)
 }
 
 /// Each arm at its runs' last evaluations.
-pub fn arms(comparison: &Comparison) -> Option<Markup> {
+pub fn arms(comparison: &Comparison) -> Option<Html> {
     let unit = if comparison.is_success() { PERCENT } else { PLAIN };
     let trained = comparison.runs().filter_map(|run| run.last(Split::Train));
     let mut skills = BTreeSet::from_iter(trained.flat_map(|score| score.by_skill.keys()).map(String::as_str));
@@ -121,7 +121,7 @@ pub fn arms(comparison: &Comparison) -> Option<Markup> {
 }
 
 /// Each task's success, over all of an arm's seeds.
-pub fn tasks(comparison: &Comparison) -> Option<Markup> {
+pub fn tasks(comparison: &Comparison) -> Option<Html> {
     let mut counts = BTreeMap::<_, Vec<[usize; 2]>>::new();
     for (index, arm) in comparison.arms.iter().enumerate() {
         for (split, score) in arm.runs.iter().flat_map(|run| SPLITS.map(|split| (split, run.last(split)))) {
@@ -167,7 +167,7 @@ fn failures_where_surprised(episodes: &[Played]) -> f64 {
 }
 
 /// The scatter plots' figures.
-pub fn information(comparison: &Comparison) -> Option<Markup> {
+pub fn information(comparison: &Comparison) -> Option<Html> {
     let row = |arm: &Arm| {
         let runs = || {
             arm.runs.iter().map(|run: &Run| &run.results.episodes[..]).filter(|episodes| !episodes.is_empty())
@@ -209,7 +209,7 @@ pub fn information(comparison: &Comparison) -> Option<Markup> {
     table(heads, comparison.arms.iter().filter_map(row).collect())
 }
 
-pub fn probes(comparison: &Comparison) -> Option<Markup> {
+pub fn probes(comparison: &Comparison) -> Option<Html> {
     let names = BTreeSet::from_iter(comparison.runs().flat_map(|run| run.results.probes.keys()));
     let row = |name: &String| {
         let of =
