@@ -73,9 +73,18 @@ fn a_stored_dataset_is_read_whole() {
 }
 
 #[test]
-fn a_stored_generator_translates_frames() {
+fn a_stored_generator_translates_frames_and_goes_on_training() {
     for (desk, _) in versions() {
-        let eval = "eval run --episodes 1 --set sim2real.generator=generator.safetensors";
+        let eval = "eval --policy random --experiment saycan-pick --episodes 1 --set sim2real.generator=gan --set env.image=[32,32]";
         assert_eq!(desk.json(eval)["episodes"], 1);
+        assert_eq!(desk.json("sim2real train --resume gan --steps 4 --device cpu")["step"], 4);
+    }
+}
+
+#[test]
+fn a_stored_study_is_reported_on() {
+    for (desk, _) in versions() {
+        let report = desk.json("report study");
+        assert_eq!(report["comparisons"][0]["differences"][0]["baseline"], "ceb.weight=0");
     }
 }
