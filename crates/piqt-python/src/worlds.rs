@@ -153,7 +153,7 @@ impl Worlds {
         });
         let named = named.transpose().map_err(refused)?;
         let reset = |index: usize, instance: &mut Instance| {
-            if !mask.get(index).context("reset_mask must have a flag for each environment")? {
+            if !*mask.get(index).context("reset_mask must have a flag for each environment")? {
                 return Ok(());
             }
             if let Some(seed) = *seeds.get(index).context("there must be a seed for each environment")? {

@@ -173,7 +173,7 @@ impl Canvas {
                 let average = |mask: u32| (((a & mask) + (b & mask) + (c & mask) + (d & mask)) >> 2) & mask;
                 *mean = average(0xff00ff) | average(0x00ff00);
             }
-            for (pixel, mean) in line.chunks_exact_mut(3).zip(&means) {
+            for (pixel, mean) in line.as_chunks_mut::<3>().0.iter_mut().zip(&means) {
                 pixel.copy_from_slice(&mean.to_le_bytes()[..3]);
             }
         }

@@ -86,7 +86,7 @@ impl Trainer {
     pub(super) fn shortcuts(&self, kept: &[Kept]) -> Result<Probes> {
         let (rng, frames) = (&mut self.analysis_stream(), self.config.model.frames);
         let (all, mut probes) = (self.shuffled(kept, rng), Probes::new());
-        let batches = all.chunks_exact(BATCH).take(BATCHES);
+        let batches = all.as_chunks::<BATCH>().0.iter().take(BATCHES);
         let rows = (batches.len() * BATCH) as f64;
         let mut add = |name: &str, transitions: &[Transition]| {
             let sum: f32 = self.rows(transitions.into(), rng)?.iter().map(|row| row[0]).sum();
