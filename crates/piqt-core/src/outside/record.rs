@@ -55,11 +55,12 @@ impl Record {
         (self.rewards, self.successes, self.terminated) = (None, Some(successes), true);
     }
 
-    /// Whether its last step has a success flag or, if there are none, a reward of at least 1.
+    /// Whether its last step has a success flag or, if there are none, a sparse reward of at least 1.
     pub fn ends_won(&self) -> bool {
-        self.steps()
-            .checked_sub(1)
-            .is_some_and(|last| self.success(last).unwrap_or_else(|| self.reward(last) >= 1.0))
+        let Some(last) = self.steps().checked_sub(1) else { return false };
+        let prize = self.reward(last);
+        let is_sparse = || (0..last).all(|step| [0.0, prize].contains(&self.reward(step)));
+        self.success(last).unwrap_or_else(|| prize >= 1.0 && is_sparse())
     }
 
     /// Sees that an observation follows each action. After a termination or a win its value does not matter,

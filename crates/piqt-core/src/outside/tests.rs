@@ -188,12 +188,15 @@ fn dense_rewards_keep_the_order_of_returns_however_soon_an_episode_ends() {
 #[test]
 fn without_its_last_observation_an_episode_never_bootstraps_from_a_made_up_one() {
     let seen = fields([("state", Value::vector(vec![0.0]))]);
-    let episode = |terminated| {
-        let mut record = Record { terminated, ..record(&seen, &[0.0, 0.0, 1.0]) };
+    let episode = |terminated, last| {
+        let mut record = Record { terminated, ..record(&seen, &[0.0, 0.0, last]) };
         record.observations.pop();
         let episode = record.into_episode(&interface(&seen), 0.9, &|_| unreachable!()).unwrap().unwrap();
         (episode.steps(), episode.observations.len(), episode.ending, episode.success)
     };
-    assert_eq!(episode(true), (3, 4, Ending::Terminated, true));
-    assert_eq!(episode(false), (2, 3, Ending::Truncated, false));
+    assert_eq!(episode(true, 1.0), (3, 4, Ending::Terminated, true));
+    assert_eq!(episode(false, 0.0), (2, 3, Ending::Truncated, false));
+    // A win's target is 1 whatever follows it.
+    assert_eq!(episode(false, 1.0), (3, 4, Ending::Truncated, true));
+    assert!(!record(&seen, &[0.4, 0.9, 1.3]).ends_won());
 }
