@@ -165,9 +165,10 @@ def test_a_dataset_larger_than_memory_streams_and_resumes_beside_live_episodes(d
 
 
 def test_episodes_recorded_before_a_failure_are_kept(desk):
-    where = f"{TOY}vector --set env.kwargs.fault=raise --set env.kwargs.fault_after=40 --threads 1"
+    where = f"{TOY}vector --set env.kwargs.fault=raise --set env.kwargs.fault_after=200 --threads 1"
     assert "fell off" in desk.refused(f"dataset record --policy random {where} --out logged")
-    assert desk.json("dataset info logged")["episodes"] >= 40 // 6
+    # The first 12 episodes only settle the scales.
+    assert desk.json("dataset info logged")["episodes"] >= 200 // 6 - 12
 
 
 def test_a_dataset_is_written_through_a_link_to_an_empty_folder(desk):

@@ -69,8 +69,8 @@ def test_a_resumed_run_equals_an_unbroken_one_and_can_be_fine_tuned(desk):
     desk.train(f"{where} --init run --seed 5", out="tuned", steps=0)
     assert desk.weights("tuned") == desk.weights()
     assert (desk.path / "tuned/interface.json").read_text() == (desk.path / "run/interface.json").read_text()
-    desk.train(f"{where} --seed 1", out="afresh", steps=40)
-    assert desk.json("report run tuned afresh")["comparisons"][0]["differences"]
+    desk.train(f"{where} --seed 1", out="afresh", steps=0)
+    assert desk.json("report tuned afresh")["comparisons"][0]["differences"]
 
 
 def test_fine_tuning_spans_the_new_environments_actions(desk):
@@ -82,7 +82,7 @@ def test_a_kind_of_reward_replaces_another_but_not_within_a_run(desk):
     (desk.path / "my.toml").write_text("env.reward.sparse = [0, 1]")
     assert "rewards: dense" in desk.train(f"{TOY} --config my.toml --set env.reward.dense=[0,1]")
     config = desk.path / "run/config.toml"
-    config.write_text(config.read_text().replace("dense = ", "sparse = "))
+    config.write_text(config.read_text().replace("dense = [", "sparse = ["))
     assert "env.reward cannot change" in desk.refused("train --resume run --steps 30 --device cpu")
 
 

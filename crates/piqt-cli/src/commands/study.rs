@@ -48,9 +48,11 @@ pub fn study(args: StudyArgs) -> Result<()> {
             }
         }
     };
+    // The threads never end: if one that has looked for GPUs does as the process exits, Mesa frees its memory twice.
     let pools = (0..jobs)
         .map(|_| rayon::ThreadPoolBuilder::new().num_threads(threads).build())
-        .collect::<Result<Vec<_>, _>>()?;
+        .collect::<Result<Vec<_>, _>>()?
+        .leak();
     std::thread::scope(|scope| pools.iter().for_each(|pool| drop(scope.spawn(|| pool.install(work)))));
 
     let page = path.join(PAGE);
