@@ -72,6 +72,9 @@ def build(way: str, sources: Path, prefix: Path) -> None:
         run(prefix / "bin/pip", "install", "--quiet", *sources.glob("*.whl"), folder=clone)
     else:
         features = ["--no-default-features"] * (way == "cpu")
+        if not args.check:
+            # Cargo would take the crates that this folder built for those of the repository.
+            run("cargo", "clean", "--quiet", "--release", "--workspace", folder=clone)
         install(clone, prefix, "--locked", "--git", clone.as_uri(), "piqt-cli", *features)
 
 
