@@ -146,8 +146,8 @@ impl Product<'_> {
             column += unsafe {
                 match (left.div_ceil(S::F32_LANES), S::REGISTER_COUNT >= 32) {
                     (1, _) => tile!(8, 1),
-                    (2, false) if !sixes => tile!(4, 2),
-                    (_, false) if !sixes => tile!(4, 3),
+                    // Four by three needs all 16 registers, and the compiler then keeps a sum in memory.
+                    (_, false) if !sixes => tile!(4, 2),
                     (_, false) => tile!(6, 2),
                     // Three vectors go together, since a tile of one waits on its loads.
                     (3, true) if !sixes => tile!(4, 3),
